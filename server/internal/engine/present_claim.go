@@ -3,9 +3,6 @@ package engine
 import (
 	"slices"
 
-	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/types/known/structpb"
-
 	storev1 "github.com/tenure-cp/tenure/gen/tenure/store/v1"
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
 	"github.com/tenure-cp/tenure/server/internal/rules"
@@ -32,7 +29,7 @@ func (p *presenter) claim(s *store.Snapshot, r record) *tenurev1.Claim {
 		Sticky:   r.Sticky,
 		Source:   r.Source,
 		Priority: r.Priority,
-		Config:   presentConfig(r.appliedConfig(s)),
+		Config:   decodeConfig(r.appliedConfigID(), r.appliedConfig(s)),
 		Policy:   r.Policy,
 		Reported: r.Reported(),
 	}
@@ -74,21 +71,6 @@ func sameChange(a, b *storev1.Change) bool {
 	return a.Time == b.Time && a.Reason == b.Reason && a.Agent == b.Agent && a.MemberName == b.MemberName && a.Actor == b.Actor
 }
 
-func (r record) appliedConfig(s *store.Snapshot) []byte {
-	if r.ConfigId != "" {
-		return s.Config(r.ConfigId)
-	}
-	return r.Config
-}
-
 func pending(s *store.Snapshot, summary store.Summary) bool {
 	return summary.Policy.Name != "" && rules.Outline(summary).Pending(s.Policy(summary.Policy))
-}
-
-func presentConfig(encoded []byte) *structpb.Struct {
-	config := &structpb.Struct{}
-	if encoded == nil || proto.Unmarshal(encoded, config) != nil {
-		return nil
-	}
-	return config
 }
