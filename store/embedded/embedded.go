@@ -16,6 +16,7 @@ import (
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/client/pkg/v3/fileutil"
 	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.etcd.io/etcd/server/v3/etcdserver"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3client"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3rpc"
 	"go.etcd.io/etcd/server/v3/proxy/grpcproxy/adapter"
@@ -62,6 +63,7 @@ func Start(ctx context.Context, cfg Config) (*Etcd, error) {
 	}
 	client := v3client.New(running.etcd.Server)
 	client.KV = localKV{client.KV, adapter.KvServerToKvClient(v3rpc.NewQuotaKVServer(running.etcd.Server))}
+	client.Maintenance = localMaintenance{client.Maintenance, running.etcd.Server}
 	return &Etcd{member: running, client: client, lock: lock}, nil
 }
 
@@ -72,6 +74,20 @@ type localKV struct {
 }
 
 func (kv localKV) Raw() etcdserverpb.KVClient { return kv.raw }
+
+// localMaintenance defragments through the server. The client's own call panics,
+// because it tells a health service that only a listening etcd has.
+type localMaintenance struct {
+	clientv3.Maintenance
+	server *etcdserver.EtcdServer
+}
+
+func (m localMaintenance) Defragment(context.Context, string) (*clientv3.DefragmentResponse, error) {
+	if err := m.server.Defragment(); err != nil {
+		return nil, err
+	}
+	return &clientv3.DefragmentResponse{}, nil
+}
 
 // Client returns a client that calls etcd directly, with no connection. [Etcd.Close] closes it.
 func (e *Etcd) Client() *clientv3.Client { return e.client }
