@@ -9,9 +9,10 @@ import (
 	"fmt"
 	"hash"
 	"io"
+	"iter"
 	"time"
 
-	"go.etcd.io/etcd/api/v3/mvccpb"
+	clientv3 "go.etcd.io/etcd/client/v3"
 	"google.golang.org/protobuf/encoding/protodelim"
 	"google.golang.org/protobuf/proto"
 
@@ -30,9 +31,15 @@ const (
 // Progress is told how many of a number of keys are done.
 type Progress func(done, total int64)
 
-// Backup writes the store as it was at a snapshot. It reads from etcd and not from
-// the mirror, so that it copies the stored bytes whether or not this release knows them.
+// Backup writes the store as it was at a snapshot, with the stored bytes, whether or not this
+// release knows their fields. It needs etcd's history only for one read at its start, so out
+// may be as slow as it likes. If that read finds the snapshot too old, it returns
+// [ErrCompacted] and has written nothing.
 func (s *Store) Backup(ctx context.Context, at *Snapshot, out io.Writer, progress Progress) error {
+	items, err := s.storedItems(ctx, at)
+	if err != nil {
+		return err
+	}
 	sum := sha256.New()
 	w := io.MultiWriter(out, sum)
 	write := func(m proto.Message) error {
@@ -48,21 +55,53 @@ func (s *Store) Backup(ctx context.Context, at *Snapshot, out io.Writer, progres
 		return err
 	}
 	done, total := int64(0), int64(at.revisions.Len()+at.objects.all.Len())
-	if err := s.etcd.readAll(ctx, at.Revision, func(kv *mvccpb.KeyValue) error {
+	for key, value := range items {
 		done++
 		progress(done, total)
-		if key := s.etcd.key(kv); !key.ofEpoch() {
-			return write(&storev1.BackupItem{Key: string(key), Value: kv.Value})
+		if key.ofEpoch() {
+			continue
 		}
-		return nil
-	}); err != nil {
-		return err
+		if err := write(&storev1.BackupItem{Key: string(key), Value: value}); err != nil {
+			return err
+		}
 	}
 	if err := write(&storev1.BackupItem{}); err != nil {
 		return err
 	}
-	_, err := out.Write(sum.Sum(nil))
+	_, err = out.Write(sum.Sum(nil))
 	return err
+}
+
+// storedItems returns every key and value of a snapshot, in order. The mirror has the objects'
+// records as they are stored. It has decoded the few other keys, so those come from etcd.
+func (s *Store) storedItems(ctx context.Context, at *Snapshot) (iter.Seq2[Key, []byte], error) {
+	ctx, cancel := context.WithTimeout(ctx, pageTimeout)
+	defer cancel()
+	objects, end := s.etcd.path(objectDir), clientv3.GetPrefixRangeEnd
+	resp, err := s.etcd.Txn(ctx).Then(
+		clientv3.OpGet(s.etcd.prefix, clientv3.WithRange(objects), clientv3.WithRev(at.Revision)),
+		clientv3.OpGet(end(objects), clientv3.WithRange(end(s.etcd.prefix)), clientv3.WithRev(at.Revision)),
+	).Commit()
+	if err != nil {
+		return nil, classify(err)
+	}
+	return func(yield func(Key, []byte) bool) {
+		for _, kv := range resp.Responses[0].GetResponseRange().GetKvs() {
+			if !yield(s.etcd.key(kv), kv.Value) {
+				return
+			}
+		}
+		for entry := range at.Entries(Query{}) {
+			if !yield(entry.Key, entry.value) {
+				return
+			}
+		}
+		for _, kv := range resp.Responses[1].GetResponseRange().GetKvs() {
+			if !yield(s.etcd.key(kv), kv.Value) {
+				return
+			}
+		}
+	}, nil
 }
 
 // ofEpoch reports whether a key means nothing in another epoch.

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -128,6 +129,7 @@ func (c *committer) run(ctx context.Context) {
 				case <-c.work:
 				}
 				for c.fill(g) {
+					c.gauge.pace(ctx, g.bytes)
 					results := c.dispatch(ctx, g)
 					c.land(g)
 					for i, r := range g.requests {
@@ -159,6 +161,7 @@ func (c *committer) fill(g *txnGroup) bool {
 		return false // the next sender to land takes them
 	}
 	latest := c.mirror.state.Load().snapshot
+	full := c.gauge.estimate().Alarmed
 	var deferred []*request
 	taken := 0
 	for _, r := range c.queue {
@@ -172,6 +175,9 @@ func (c *committer) fill(g *txnGroup) bool {
 		case r.deferred && latest != nil && r.tx.Stale(latest):
 			// It lost a race within this replica. Sending it would only fail a group.
 			r.finish(Result{Err: ErrConflict})
+		case full && len(g.requests) > 0 && r.tx.puts() != g.requests[0].tx.puts():
+			// A full etcd refuses a whole group for one put, and deletes are what makes room.
+			deferred = append(deferred, r)
 		case c.collides(r.tx) || !g.agrees(r.tx):
 			r.deferred = true
 			deferred = append(deferred, r)
@@ -206,6 +212,10 @@ func (c *committer) collides(tx *Tx) bool {
 		}
 	}
 	return false
+}
+
+func (tx *Tx) puts() bool {
+	return slices.ContainsFunc(tx.writes, func(w write) bool { return w.kind == writePut })
 }
 
 func (c *committer) land(g *txnGroup) {

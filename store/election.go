@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"errors"
 	"strconv"
 	"sync"
 	"time"
@@ -16,15 +17,19 @@ const electionTTL = 2 * time.Second
 // context that lead gets ends when it no longer is. Two replicas can briefly both
 // lead, so the election may save work but must never decide a race.
 func (s *Store) Campaign(ctx context.Context, lead func(context.Context)) {
-	for ctx.Err() == nil {
+	for ctx.Err() == nil && s.WaitReady(ctx) == nil {
 		s.stand(ctx, lead)
 		sleep(ctx, retryPause)
 	}
 }
 
-// stand is a candidate for as long as one lease lasts. The oldest candidate leads.
+// stand is a candidate for as long as one lease lasts and the replica is ready. One that is not
+// ready may still reach etcd, but can do no work. The oldest candidate leads.
 func (s *Store) stand(parent context.Context, lead func(context.Context)) {
 	lease, err := s.GrantLease(parent, electionTTL)
+	if errors.Is(err, ErrFull) {
+		s.leadWhileFull(parent, lead)
+	}
 	if err != nil {
 		sleep(parent, time.Second)
 		return
@@ -48,7 +53,7 @@ func (s *Store) stand(parent context.Context, lead func(context.Context)) {
 	}
 	wg.Go(func() {
 		defer cancel()
-		for sleep(ctx, electionTTL/4) && s.RenewLease(ctx, lease) == nil { //nolint:revive // The condition does the work.
+		for sleep(ctx, electionTTL/4) && s.Ready() && s.RenewLease(ctx, lease) == nil { //nolint:revive // The condition does the work.
 		}
 	})
 	for {
@@ -64,6 +69,28 @@ func (s *Store) stand(parent context.Context, lead func(context.Context)) {
 			return
 		}
 	}
+}
+
+// leadWhileFull leads for as long as etcd is full and nobody is elected. A full etcd
+// takes no candidates, yet it is the leader's work that makes room.
+func (s *Store) leadWhileFull(parent context.Context, lead func(context.Context)) {
+	needed := func() bool {
+		snapshot := s.mirror.state.Load().snapshot
+		return snapshot != nil && snapshot.oldestCandidate() == "" && s.Space().Alarmed
+	}
+	if !needed() {
+		return
+	}
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	ctx, cancel := context.WithCancel(parent)
+	defer cancel()
+	wg.Go(func() {
+		defer cancel()
+		for sleep(ctx, electionTTL/4) && needed() { //nolint:revive // The condition does the work.
+		}
+	})
+	lead(ctx)
 }
 
 func (s *Snapshot) oldestCandidate() (oldest Key) {

@@ -65,7 +65,7 @@ func (c *committer) catchUp(ctx context.Context, tx *Tx, result Result) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, catchUpTimeout)
 	defer cancel()
-	if result.Err == nil && slices.ContainsFunc(tx.writes, func(w write) bool { return w.kind == writePut }) {
+	if result.Err == nil && tx.puts() {
 		// Its event is sure to come, and asking for it would only make work for a busy etcd.
 		_, _ = c.mirror.awaitPatiently(ctx, result.Revision, catchUpTimeout/4)
 	} else {

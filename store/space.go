@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -13,7 +14,12 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
-const gaugeInterval = 500 * time.Millisecond
+const (
+	gaugeInterval = 500 * time.Millisecond
+	// Writes to a tight store are slowed so that the room that is left would last this long.
+	reserveLasts  = 8 * time.Second
+	maxWriteDelay = time.Second
+)
 
 // Space is how full etcd is, in bytes. It is all zero until etcd has said.
 type Space struct {
@@ -27,13 +33,7 @@ type Space struct {
 func (s Space) Tight() bool { return s.Quota > 0 && s.Used >= s.Quota-s.Quota/5 }
 
 // Space returns how full etcd is, with an estimate of what this replica has written since it asked.
-func (s *Store) Space() (space Space) {
-	if known := s.gauge.space.Load(); known != nil {
-		space = *known
-		space.Used += s.gauge.written.Load()
-	}
-	return space
-}
+func (s *Store) Space() Space { return s.gauge.estimate() }
 
 // gauge asks etcd how full it is.
 type gauge struct {
@@ -41,6 +41,32 @@ type gauge struct {
 	log     *slog.Logger
 	space   atomic.Pointer[Space]
 	written atomic.Int64
+
+	measuring sync.Mutex // so that no write is taken off the estimate twice
+	pacing    sync.Mutex // held by the write whose turn it is to wait
+}
+
+func (g *gauge) estimate() (space Space) {
+	if known := g.space.Load(); known != nil {
+		space = *known
+		space.Used += g.written.Load()
+	}
+	return space
+}
+
+// pace delays a write while etcd is short of room. A record that is rewritten takes room twice
+// until the old version is compacted, a few seconds later. So one holder's lapsed claims,
+// rewritten at full speed, would use up the reserve long before any of it came back.
+func (g *gauge) pace(ctx context.Context, bytes int) {
+	space := g.estimate()
+	space.Used += g.written.Load() // a second time, since etcd's pages can be half empty
+	if !space.Tight() || space.Alarmed {
+		return
+	}
+	room := max(space.Quota-space.Used, space.Quota/20)
+	g.pacing.Lock()
+	defer g.pacing.Unlock()
+	sleep(ctx, min(reserveLasts*time.Duration(bytes)/time.Duration(room), maxWriteDelay))
 }
 
 func (g *gauge) run(ctx context.Context) {
@@ -57,6 +83,8 @@ func (g *gauge) run(ctx context.Context) {
 }
 
 func (g *gauge) measure(ctx context.Context) error {
+	g.measuring.Lock()
+	defer g.measuring.Unlock()
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	counted := g.written.Load()
@@ -86,11 +114,35 @@ func (g *gauge) measure(ctx context.Context) error {
 func (s *Store) Compact(ctx context.Context, revision int64) error {
 	ctx, cancel := context.WithTimeout(ctx, pageTimeout)
 	defer cancel()
-	_, err := s.etcd.Compact(ctx, revision, clientv3.WithCompactPhysical())
-	if err = classify(err); errors.Is(err, ErrCompacted) {
-		return nil
+	// etcd counts the pages that a commit has freed only after its next one, which an idle or
+	// full store never makes. The second call finds nothing to discard, but it does commit.
+	for range 2 {
+		_, err := s.etcd.Compact(ctx, revision, clientv3.WithCompactPhysical())
+		if err = classify(err); err != nil && !errors.Is(err, ErrCompacted) {
+			return err
+		}
 	}
-	return err
+	_ = s.gauge.measure(ctx) // It only spares a wait for the next measurement, which reports its own failure.
+	return nil
+}
+
+// ForeignKey returns one of etcd's keys outside the store's prefix, or "" if there is none.
+func (s *Store) ForeignKey(ctx context.Context) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	resp, err := s.etcd.Txn(ctx).Then(
+		clientv3.OpGet("\x00", clientv3.WithRange(s.etcd.prefix), clientv3.WithKeysOnly(), clientv3.WithLimit(1)),
+		clientv3.OpGet(clientv3.GetPrefixRangeEnd(s.etcd.prefix), clientv3.WithFromKey(), clientv3.WithKeysOnly(), clientv3.WithLimit(1)),
+	).Commit()
+	if err != nil {
+		return "", classify(err)
+	}
+	for _, side := range resp.Responses {
+		if kvs := side.GetResponseRange().GetKvs(); len(kvs) > 0 {
+			return string(kvs[0].Key), nil
+		}
+	}
+	return "", nil
 }
 
 // Defragment shrinks the file of an etcd in this process, and lets it take writes again if it was full.

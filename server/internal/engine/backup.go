@@ -5,8 +5,8 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 
-	"github.com/tenure-cp/tenure/api"
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
 	"github.com/tenure-cp/tenure/store"
 )
@@ -23,7 +23,7 @@ func (e *Engine) Backup(ctx context.Context, send func(*tenurev1.BackupResponse)
 	out := bufio.NewWriterSize(pieces, backupPieceBytes)
 	err = e.store.Backup(ctx, snapshot, out, func(done, total int64) { pieces.done, pieces.total = done, total })
 	if errors.Is(err, store.ErrCompacted) {
-		return api.Errorf(api.ReasonWatchTooSlow, "the backup took longer than etcd keeps its history; read it faster, or raise --compaction")
+		return fmt.Errorf("%w: its history was compacted just as the backup began", store.ErrUnavailable)
 	}
 	if err != nil {
 		return err

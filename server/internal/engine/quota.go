@@ -28,6 +28,11 @@ func (e *Engine) checkMemberQuota(tx *store.Tx, agent string) error {
 	return nil
 }
 
+// FreeSpaceAdvice ends every STORE_FULL.
+const FreeSpaceAdvice = `release claims (sticky ones with "disown") or forget objects, and try again half a minute later; ` +
+	`or raise the quota, which is --data-quota-bytes for the embedded etcd; ` +
+	`an etcd cluster may then need "etcdctl defrag" and "etcdctl alarm disarm"`
+
 // room decides whether the records of one call fit.
 type room struct {
 	limit int
@@ -43,8 +48,8 @@ func (e *Engine) room() *room { return &room{limit: e.quotas.Claims, space: e.st
 func (m *room) admit(s *store.Snapshot, r record, formerOwner string) error {
 	if r.revision == 0 && m.space.Tight() {
 		return api.Errorf(api.ReasonStoreFull,
-			"the store has used %d of its %d MiB, and keeps the rest for objects that it knows; release or forget some, or raise etcd's quota",
-			m.space.Used>>20, m.space.Quota>>20)
+			"the store has used %d of its %d MiB, and keeps the rest for objects that it knows; %s",
+			m.space.Used>>20, m.space.Quota>>20, FreeSpaceAdvice)
 	}
 	given := r.Policy != nil || r.Reason == tenurev1.Claim_TRANSFERRED
 	if m.limit == 0 || r.Agent == "" || r.Agent == formerOwner || given {

@@ -17,6 +17,7 @@ type record struct {
 	key      store.Key
 	revision int64 // of the stored version, or 0 if there is none
 	unstored bool  // settling changed it
+	noPuts   bool  // etcd is full, and takes only deletes
 }
 
 // stored returns a record as it is stored. The entry may be nil.
@@ -44,6 +45,7 @@ func (e *Engine) load(tx *store.Tx, object api.Object, now time.Time) record {
 		tx.PolicySet()
 	}
 	r.unstored = rules.Settle(tx, r.Record, now)
+	r.noPuts = e.store.Space().Alarmed
 	return r
 }
 
@@ -51,6 +53,11 @@ func (e *Engine) load(tx *store.Tx, object api.Object, now time.Time) record {
 func (r record) save(tx *store.Tx, now time.Time) {
 	rules.Settle(tx, r.Record, now)
 	rules.Place(tx, r.Record, now)
+	if r.noPuts && r.revision != 0 && r.Agent == "" && !r.Reported() {
+		// Freeing claims is the way out of a full store, so it must work there, at the cost of their history.
+		tx.DeleteRecord(r.key)
+		return
+	}
 	tx.PutRecord(r.key, r.Record.Record)
 }
 

@@ -1,8 +1,10 @@
 package reconcile
 
 import (
+	"cmp"
 	"context"
 	"iter"
+	"slices"
 	"time"
 
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
@@ -15,7 +17,7 @@ import (
 // and of the requests to preempt that they had made.
 func (r *Reconciler) lapse(ctx context.Context, s *store.Snapshot) error {
 	unsettled := func(entry *store.Entry) bool { return r.cfg.Engine.Unsettled(s, entry, time.Now()) }
-	return paced(ctx, keysOf(func(yield func(*store.Entry) bool) {
+	return paced(ctx, keysOf(r.inRewritingOrder(func(yield func(*store.Entry) bool) {
 		for uid := range s.Holders() {
 			if rules.Steady(s, rules.Outline{HolderUID: uid}) {
 				continue
@@ -27,7 +29,16 @@ func (r *Reconciler) lapse(ctx context.Context, s *store.Snapshot) error {
 			}
 		}
 		s.Draining()(yield)
-	}, unsettled), r.cfg.Engine.Settle)
+	}), unsettled), r.cfg.Engine.Settle)
+}
+
+// inRewritingOrder puts the oldest records first if the store is short of room. etcd's file is in
+// order of revision, so rewriting them in that order empties whole pages, which can be used again.
+func (r *Reconciler) inRewritingOrder(entries iter.Seq[*store.Entry]) iter.Seq[*store.Entry] {
+	if !halfUsed(r.cfg.Store.Space()) {
+		return entries
+	}
+	return slices.Values(slices.SortedFunc(entries, func(a, b *store.Entry) int { return cmp.Compare(a.Revision, b.Revision) }))
 }
 
 // drain ends the drains that have timed out.
@@ -89,9 +100,17 @@ func (r *Reconciler) mourn(ctx context.Context, s *store.Snapshot) error {
 	}, r.cfg.Engine.Mourn)
 }
 
+// tightRetention is how long a FREE claim is kept in a store that refuses new objects.
+// A successor that comes within it still finds the object known.
+const tightRetention = 10 * time.Second
+
 // sweep removes the FREE claims whose history has been kept for long enough.
 func (r *Reconciler) sweep(ctx context.Context, s *store.Snapshot) error {
-	cutoff := time.Now().Add(-r.cfg.HistoryRetention)
+	retention := r.cfg.HistoryRetention
+	if space := r.cfg.Store.Space(); space.Tight() || space.Alarmed {
+		retention = min(retention, tightRetention)
+	}
+	cutoff := time.Now().Add(-retention)
 	return paced(ctx, keysOf(s.UnownedBefore(cutoff), nil), func(ctx context.Context, keys []store.Key) error {
 		return r.cfg.Engine.Sweep(ctx, keys, cutoff)
 	})

@@ -6,7 +6,9 @@
 package reconcile
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"iter"
 	"log/slog"
 	"sync"
@@ -75,7 +77,7 @@ func (r *Reconciler) lead(ctx context.Context) {
 		"shard":     onRosterChange(time.Minute, r.newSharder()),
 		"rematch":   r.cfg.Engine.Rematch,
 		"configs":   every(time.Minute, r.cfg.Engine.SweepConfigs),
-		"space":     every(time.Second, r.newCaretaker()),
+		"space":     every(time.Second, r.newSpaceKeeper()),
 		"sweep":     r.sweep,
 		"conflicts": every(time.Minute, r.expireConflicts),
 	} {
@@ -94,7 +96,11 @@ func (r *Reconciler) loop(ctx context.Context, name string, p pass) {
 			r.cfg.Logger.Warn("background work failed, and will be tried again", "loop", name, "error", err)
 		}
 		failing = err != nil
-		if !sleep(ctx, tick) {
+		rest := tick
+		if errors.Is(err, store.ErrFull) {
+			rest = time.Second
+		}
+		if !sleep(ctx, rest) {
 			return
 		}
 	}
@@ -130,15 +136,19 @@ func every(interval time.Duration, p pass) pass {
 }
 
 // paced does work in batches, and rests after each for as long as it took. So it
-// slows down by itself when callers keep the store busy.
+// slows down by itself when callers keep the store busy. It carries on past a batch
+// that a full store refuses, since a later one may delete something.
 func paced[T any](ctx context.Context, work iter.Seq[T], do func(context.Context, []T) error) error {
+	var refused error
 	batch := make([]T, 0, batchSize)
 	for item := range work {
 		if batch = append(batch, item); len(batch) < batchSize {
 			continue
 		}
 		start := time.Now()
-		if err := do(ctx, batch); err != nil {
+		if err := do(ctx, batch); errors.Is(err, store.ErrFull) {
+			refused = err
+		} else if err != nil {
 			return err
 		}
 		if batch = batch[:0]; !sleep(ctx, min(time.Since(start), tick)) {
@@ -146,9 +156,9 @@ func paced[T any](ctx context.Context, work iter.Seq[T], do func(context.Context
 		}
 	}
 	if len(batch) == 0 {
-		return nil
+		return refused
 	}
-	return do(ctx, batch)
+	return cmp.Or(do(ctx, batch), refused)
 }
 
 func sleep(ctx context.Context, d time.Duration) bool {

@@ -56,7 +56,7 @@ func (h handler) translate(err error) *api.Error {
 	case errors.Is(err, store.ErrUnavailable):
 		return api.Errorf(api.ReasonStoreUnavailable, "%v; a write may still have happened, and it is safe to try again", err)
 	case errors.Is(err, store.ErrFull):
-		return api.Errorf(api.ReasonStoreFull, "%v; free some, by compacting and defragmenting it, and disarm its alarm", err)
+		return api.Errorf(api.ReasonStoreFull, "%v; %s", err, engine.FreeSpaceAdvice)
 	case errors.Is(err, store.ErrTooLarge):
 		return api.OverLimit("items", "make a transaction that is too large for etcd; send fewer or smaller ones")
 	}

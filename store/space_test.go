@@ -1,0 +1,186 @@
+package store
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"maps"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	storev1 "github.com/tenure-cp/tenure/gen/tenure/store/v1"
+	"github.com/tenure-cp/tenure/store/embedded"
+)
+
+func waitUntil(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting until %s", what)
+		}
+	}
+}
+
+// startFullEtcd returns an etcd that has raised its alarm over the key "/filler", and a store with one record in it.
+func startFullEtcd(t *testing.T) (*clientv3.Client, *Store) {
+	t.Helper()
+	t.Parallel()
+	etcd := must(embedded.Start(t.Context(), embedded.Config{Dir: t.TempDir(), UnsafeNoSync: true, QuotaBytes: 4 << 20}))
+	t.Cleanup(etcd.Close)
+	s := startStore(t, etcd.Client())
+	commit(t, s, claim(must(s.Sync(t.Context())), 0, "a"))
+	waitUntil(t, "etcd is full", func() bool {
+		_, err := etcd.Client().Put(t.Context(), "/filler", string(make([]byte, 256<<10)))
+		return errors.Is(classify(err), ErrFull) && s.Space().Alarmed
+	})
+	return etcd.Client(), s
+}
+
+func TestCompactingAndDefragmentingEmptyAFullEtcd(t *testing.T) {
+	client, s := startFullEtcd(t)
+	removed := must(client.Delete(t.Context(), "/filler"))
+	must(0, s.Compact(t.Context(), removed.Header.Revision))
+	if space := s.Space(); space.Used > space.Quota/4 {
+		t.Errorf("after compacting, got %+v, want the freed pages to be counted without another write", space)
+	}
+	must(0, s.Defragment(t.Context()))
+	if space := s.Space(); space.Alarmed || space.File > space.Quota/4 {
+		t.Errorf("after defragmenting, got %+v, want a small file and no alarm", space)
+	}
+	commit(t, s, claim(must(s.Sync(t.Context())), 1, "a"))
+}
+
+func TestAFullEtcdTakesADeleteThatComesWithPuts(t *testing.T) {
+	_, s := startFullEtcd(t)
+	at := must(s.Sync(t.Context()))
+	remove := at.Begin()
+	remove.DeleteRecord(keyNumber(0))
+	results := s.Commit(t.Context(), claim(at, 1, "a"), remove, claim(at, 2, "a"))
+	if !errors.Is(results[0].Err, ErrFull) || results[1].Err != nil || !errors.Is(results[2].Err, ErrFull) {
+		t.Errorf("got %v, want the puts refused and the delete done", results)
+	}
+}
+
+// campaign returns whether the store leads at the moment.
+func campaign(t *testing.T, s *Store) (leads func() bool) {
+	var leading atomic.Bool
+	var wg sync.WaitGroup
+	wg.Go(func() {
+		s.Campaign(t.Context(), func(ctx context.Context) {
+			leading.Store(true)
+			<-ctx.Done()
+			leading.Store(false)
+		})
+	})
+	t.Cleanup(wg.Wait)
+	return leading.Load
+}
+
+func TestAFullEtcdStillHasALeader(t *testing.T) {
+	client, s := startFullEtcd(t)
+	leads := campaign(t, s)
+	waitUntil(t, "the replica leads", leads)
+
+	must(0, s.Compact(t.Context(), must(client.Delete(t.Context(), "/filler")).Header.Revision))
+	must(0, s.Defragment(t.Context()))
+	waitUntil(t, "it is elected", func() bool { return must(s.Sync(t.Context())).oldestCandidate() != "" && leads() })
+}
+
+// spiedKV calls beforeGet ahead of each read, which fails if that does.
+type spiedKV struct {
+	clientv3.KV
+	beforeGet func(key string) error
+}
+
+func (kv spiedKV) Get(ctx context.Context, key string, opts ...clientv3.OpOption) (*clientv3.GetResponse, error) {
+	if err := kv.beforeGet(key); err != nil {
+		return nil, err
+	}
+	return kv.KV.Get(ctx, key, opts...)
+}
+
+func spyOnReads(t *testing.T, client *clientv3.Client, beforeGet func(key string) error) *clientv3.Client {
+	spied := clientv3.NewCtxClient(t.Context())
+	spied.KV, spied.Lease, spied.Watcher = spiedKV{client.KV, beforeGet}, client.Lease, client.Watcher
+	return spied
+}
+
+func TestAReplicaThatIsNotReadyGivesUpTheLead(t *testing.T) {
+	client := startEtcd(t)
+	var unreadable atomic.Bool // while its lease can still be renewed
+	first := startStore(t, spyOnReads(t, client, func(string) error {
+		if unreadable.Load() {
+			return errors.New("no answer")
+		}
+		return nil
+	}))
+	firstLeads := campaign(t, first)
+	waitUntil(t, "the first replica leads", firstLeads)
+	secondLeads := campaign(t, startStore(t, client))
+
+	unreadable.Store(true)
+	first.mirror.doubt(ErrUnavailable)
+	waitUntil(t, "the second leads instead", func() bool { return secondLeads() && !firstLeads() })
+}
+
+func claimMany(t *testing.T, s *Store, n int) {
+	t.Helper()
+	at, txs := must(s.Sync(t.Context())), make([]*Tx, n)
+	for i := range txs {
+		txs[i] = claim(at, i, "a")
+	}
+	commit(t, s, txs...)
+}
+
+func TestABackupOutlastsACompaction(t *testing.T) {
+	client := startEtcd(t)
+	s := startStore(t, client)
+	claimMany(t, s, 3*minPageKeys)
+	for _, unknown := range []Key{"b/from a later release", "z/from a later release"} {
+		must(client.Put(t.Context(), s.etcd.path(unknown), "kept"))
+	}
+	at := must(s.Sync(t.Context()))
+	want := map[Key]string{}
+	for _, kv := range must(client.Get(t.Context(), s.etcd.prefix, clientv3.WithPrefix())).Kvs {
+		want[s.etcd.key(kv)] = string(kv.Value)
+	}
+	maps.DeleteFunc(want, func(key Key, _ string) bool { return key.ofEpoch() })
+
+	var backup bytes.Buffer
+	must(0, s.Backup(t.Context(), at, &backup, func(done, _ int64) {
+		if done == 1 {
+			must(0, s.Compact(t.Context(), commit(t, s, claim(at, 2*minPageKeys, "b"))))
+		}
+	}))
+	got := map[Key]string{}
+	must(readBackup(&backup, func(item *storev1.BackupItem) error {
+		got[Key(item.Key)] = string(item.Value)
+		return nil
+	}))
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Error(diff)
+	}
+	if err := s.Backup(t.Context(), at, &backup, nil); !errors.Is(err, ErrCompacted) || backup.Len() > 0 {
+		t.Errorf("a snapshot that is too old gave %v and %d bytes, want ErrCompacted and none", err, backup.Len())
+	}
+}
+
+func TestForeignKeysAreFoundOnBothSidesOfThePrefix(t *testing.T) {
+	client := startEtcd(t)
+	s := startStore(t, client)
+	for _, key := range []string{"/registry/pods", "/tenure", "/tenure0", "zone"} {
+		if found := must(s.ForeignKey(t.Context())); found != "" {
+			t.Errorf("found %q where the store is alone", found)
+		}
+		must(client.Put(t.Context(), key, ""))
+		if found := must(s.ForeignKey(t.Context())); found != key {
+			t.Errorf("found %q, want %q", found, key)
+		}
+		must(client.Delete(t.Context(), key))
+	}
+}
