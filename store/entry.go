@@ -58,6 +58,7 @@ type Entry struct {
 type drainClock struct {
 	revision int64
 	due      time.Time // on the monotonic clock
+	timeout  time.Duration
 }
 
 func newEntry(key Key, value []byte, revision int64) (*Entry, error) {
@@ -71,7 +72,8 @@ func newEntry(key Key, value []byte, revision int64) (*Entry, error) {
 	}
 	e.since = max(e.since, r.Facts.GetForgetTime())
 	if d := r.Drain; d != nil {
-		e.drain = &drainClock{revision: cmp.Or(d.Revision, revision), due: time.Now().Add(time.Duration(d.Timeout) * time.Millisecond)}
+		timeout := time.Duration(d.Timeout) * time.Millisecond
+		e.drain = &drainClock{revision: cmp.Or(d.Revision, revision), timeout: timeout, due: time.Now().Add(timeout)}
 	}
 	return e, nil
 }

@@ -151,6 +151,19 @@ func (s *Snapshot) NoticeRevision(uid string) (revision int64) {
 	return revision
 }
 
+// ShortestDrain returns the shortest timeout among a member's draining claims, or 0 if it has none.
+func (s *Snapshot) ShortestDrain(uid string) (timeout time.Duration) {
+	if tree := s.objects.draining.tree(uid); tree != nil {
+		tree.Scan(func(e *Entry) bool {
+			if timeout == 0 || e.drain.timeout < timeout {
+				timeout = e.drain.timeout
+			}
+			return true
+		})
+	}
+	return timeout
+}
+
 // Holding reports whether any stored record names a member as its holder.
 func (s *Snapshot) Holding(uid string) bool { return s.objects.byHolder.tree(uid) != nil }
 

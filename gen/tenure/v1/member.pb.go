@@ -680,8 +680,11 @@ type HeartbeatResponse struct {
 	// The newest revision at which one of the member's draining claims began to drain, or 0.
 	// Rely on this heartbeat only after acting on a watch of those claims up to that revision.
 	NoticeRevision int64 `protobuf:"varint,2,opt,name=notice_revision,json=noticeRevision,proto3" json:"notice_revision,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// The shortest timeout among the member's drains and its pause, if it has any. None of them ends a hold
+	// sooner than this after the sending of the last heartbeat that did not announce it.
+	DrainTimeout  *durationpb.Duration `protobuf:"bytes,3,opt,name=drain_timeout,json=drainTimeout,proto3" json:"drain_timeout,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *HeartbeatResponse) Reset() {
@@ -726,6 +729,13 @@ func (x *HeartbeatResponse) GetNoticeRevision() int64 {
 		return x.NoticeRevision
 	}
 	return 0
+}
+
+func (x *HeartbeatResponse) GetDrainTimeout() *durationpb.Duration {
+	if x != nil {
+		return x.DrainTimeout
+	}
+	return nil
 }
 
 // DeregisterRequest names the member that has stopped.
@@ -1241,10 +1251,11 @@ const file_tenure_v1_member_proto_rawDesc = "" +
 	"\n" +
 	"member_uid\x18\x01 \x01(\tR\tmemberUid\x12)\n" +
 	"\x06report\x18\x02 \x01(\v2\x11.tenure.v1.ReportR\x06report\x12#\n" +
-	"\rstopped_token\x18\x03 \x01(\x03R\fstoppedToken\"g\n" +
+	"\rstopped_token\x18\x03 \x01(\x03R\fstoppedToken\"\xa7\x01\n" +
 	"\x11HeartbeatResponse\x12)\n" +
 	"\x06member\x18\x01 \x01(\v2\x11.tenure.v1.MemberR\x06member\x12'\n" +
-	"\x0fnotice_revision\x18\x02 \x01(\x03R\x0enoticeRevision\"2\n" +
+	"\x0fnotice_revision\x18\x02 \x01(\x03R\x0enoticeRevision\x12>\n" +
+	"\rdrain_timeout\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\fdrainTimeout\"2\n" +
 	"\x11DeregisterRequest\x12\x1d\n" +
 	"\n" +
 	"member_uid\x18\x01 \x01(\tR\tmemberUid\"\x14\n" +
@@ -1337,27 +1348,28 @@ var file_tenure_v1_member_proto_depIdxs = []int32{
 	3,  // 11: tenure.v1.RegisterResponse.member:type_name -> tenure.v1.Member
 	4,  // 12: tenure.v1.HeartbeatRequest.report:type_name -> tenure.v1.Report
 	3,  // 13: tenure.v1.HeartbeatResponse.member:type_name -> tenure.v1.Member
-	3,  // 14: tenure.v1.ListMembersResponse.members:type_name -> tenure.v1.Member
-	18, // 15: tenure.v1.WatchMembersResponse.events:type_name -> tenure.v1.WatchMembersResponse.Event
-	2,  // 16: tenure.v1.WatchMembersResponse.Event.type:type_name -> tenure.v1.WatchMembersResponse.Event.Type
-	3,  // 17: tenure.v1.WatchMembersResponse.Event.member:type_name -> tenure.v1.Member
-	5,  // 18: tenure.v1.MemberService.Register:input_type -> tenure.v1.RegisterRequest
-	7,  // 19: tenure.v1.MemberService.Heartbeat:input_type -> tenure.v1.HeartbeatRequest
-	9,  // 20: tenure.v1.MemberService.Deregister:input_type -> tenure.v1.DeregisterRequest
-	11, // 21: tenure.v1.MemberService.Evict:input_type -> tenure.v1.EvictRequest
-	13, // 22: tenure.v1.MemberService.ListMembers:input_type -> tenure.v1.ListMembersRequest
-	15, // 23: tenure.v1.MemberService.WatchMembers:input_type -> tenure.v1.WatchMembersRequest
-	6,  // 24: tenure.v1.MemberService.Register:output_type -> tenure.v1.RegisterResponse
-	8,  // 25: tenure.v1.MemberService.Heartbeat:output_type -> tenure.v1.HeartbeatResponse
-	10, // 26: tenure.v1.MemberService.Deregister:output_type -> tenure.v1.DeregisterResponse
-	12, // 27: tenure.v1.MemberService.Evict:output_type -> tenure.v1.EvictResponse
-	14, // 28: tenure.v1.MemberService.ListMembers:output_type -> tenure.v1.ListMembersResponse
-	16, // 29: tenure.v1.MemberService.WatchMembers:output_type -> tenure.v1.WatchMembersResponse
-	24, // [24:30] is the sub-list for method output_type
-	18, // [18:24] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	19, // 14: tenure.v1.HeartbeatResponse.drain_timeout:type_name -> google.protobuf.Duration
+	3,  // 15: tenure.v1.ListMembersResponse.members:type_name -> tenure.v1.Member
+	18, // 16: tenure.v1.WatchMembersResponse.events:type_name -> tenure.v1.WatchMembersResponse.Event
+	2,  // 17: tenure.v1.WatchMembersResponse.Event.type:type_name -> tenure.v1.WatchMembersResponse.Event.Type
+	3,  // 18: tenure.v1.WatchMembersResponse.Event.member:type_name -> tenure.v1.Member
+	5,  // 19: tenure.v1.MemberService.Register:input_type -> tenure.v1.RegisterRequest
+	7,  // 20: tenure.v1.MemberService.Heartbeat:input_type -> tenure.v1.HeartbeatRequest
+	9,  // 21: tenure.v1.MemberService.Deregister:input_type -> tenure.v1.DeregisterRequest
+	11, // 22: tenure.v1.MemberService.Evict:input_type -> tenure.v1.EvictRequest
+	13, // 23: tenure.v1.MemberService.ListMembers:input_type -> tenure.v1.ListMembersRequest
+	15, // 24: tenure.v1.MemberService.WatchMembers:input_type -> tenure.v1.WatchMembersRequest
+	6,  // 25: tenure.v1.MemberService.Register:output_type -> tenure.v1.RegisterResponse
+	8,  // 26: tenure.v1.MemberService.Heartbeat:output_type -> tenure.v1.HeartbeatResponse
+	10, // 27: tenure.v1.MemberService.Deregister:output_type -> tenure.v1.DeregisterResponse
+	12, // 28: tenure.v1.MemberService.Evict:output_type -> tenure.v1.EvictResponse
+	14, // 29: tenure.v1.MemberService.ListMembers:output_type -> tenure.v1.ListMembersResponse
+	16, // 30: tenure.v1.MemberService.WatchMembers:output_type -> tenure.v1.WatchMembersResponse
+	25, // [25:31] is the sub-list for method output_type
+	19, // [19:25] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_tenure_v1_member_proto_init() }

@@ -1,8 +1,11 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/tenure-cp/tenure/api"
 	storev1 "github.com/tenure-cp/tenure/gen/tenure/store/v1"
@@ -34,7 +37,25 @@ func (e *Engine) Heartbeat(ctx context.Context, uid string, report *tenurev1.Rep
 			return nil, err
 		}
 	}
-	return &tenurev1.HeartbeatResponse{Member: presentMember(snapshot, member, true, time.Now()), NoticeRevision: snapshot.NoticeRevision(uid)}, nil
+	return &tenurev1.HeartbeatResponse{
+		Member:         presentMember(snapshot, member, true, time.Now()),
+		NoticeRevision: snapshot.NoticeRevision(uid),
+		DrainTimeout:   shortestTimeout(snapshot, member),
+	}, nil
+}
+
+// shortestTimeout is that of the member's drains and its pause, or nil if it has none. Each keeps
+// the timeout that it began with, which the agent's may differ from by now.
+func shortestTimeout(s *store.Snapshot, m *storev1.Member) *durationpb.Duration {
+	timeout := s.ShortestDrain(m.Uid)
+	if m.Activity == tenurev1.Member_PAUSING {
+		pause := time.Duration(m.PauseTimeout) * time.Millisecond
+		timeout = min(cmp.Or(timeout, pause), pause)
+	}
+	if timeout == 0 || m.Activity == tenurev1.Member_PAUSED {
+		return nil
+	}
+	return durationpb.New(timeout)
 }
 
 func (e *Engine) storeHeartbeat(ctx context.Context, uid string, report *tenurev1.Report, stoppedToken int64) error {
