@@ -33,6 +33,8 @@ type Claim struct {
 	ctx     context.Context // made on first use, since most claims of a large batch never need one
 	cancel  context.CancelCauseFunc
 	release *release
+
+	countdown *countdown // set once it drains
 }
 
 // Object returns the object, as it was written in the call that acquired it.

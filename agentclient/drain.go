@@ -55,6 +55,7 @@ func (r *registration) heedDrain(s *slot, draining *tenurev1.Claim) {
 // drain ends a live claim, and gives up its hold once its work has returned.
 func (c *Claim) drain(cause *DrainError) {
 	c.end(cause)
+	c.startCountdown()
 	if c.kept {
 		c.slot.lingering = c
 		c.registration.addBusy(1)

@@ -93,7 +93,7 @@ func (r *registration) heartbeat(sent time.Time, timeout time.Duration, failing 
 		r.hear(reply.GetMember())
 	}
 	r.addBusy(0)
-	r.uncounted = append(r.uncounted, beat{sent: sent, notice: reply.GetNoticeRevision()})
+	r.uncounted = append(r.uncounted, beat{sent: sent, notice: reply.GetNoticeRevision(), drainTimeout: reply.GetDrainTimeout().AsDuration()})
 	r.countBeats()
 	if patience := r.lease.ttl / 8; len(r.uncounted) > 0 && time.Since(r.uncounted[0].sent) > patience && time.Since(r.audit.heard) > patience {
 		r.log.Warn("a claim is draining, and the watch has not shown it; starting the watch again")
@@ -115,6 +115,9 @@ func (r *registration) noteReport(report *tenurev1.Report, err error) {
 type beat struct {
 	sent   time.Time
 	notice int64
+	// drainTimeout is the shortest among the member's drains and its pause. It is zero if
+	// there were none, or the server is too old to say.
+	drainTimeout time.Duration
 }
 
 // countBeats renews the lease by the newest heartbeat whose drains the member has acted on. A drain
@@ -123,6 +126,7 @@ func (r *registration) countBeats() {
 	for i, b := range slices.Backward(r.uncounted) {
 		if b.notice <= r.audit.acted {
 			r.lease.renew(b.sent)
+			r.extendDrains(b.drainTimeout)
 			r.uncounted = r.uncounted[i+1:]
 			return
 		}

@@ -27,8 +27,16 @@ func newLease(ctx context.Context, ttl time.Duration, sent time.Time) *lease {
 	return l
 }
 
-// term leaves a tenth of the TTL for clocks that run at different rates, and for work to stop.
-func (l *lease) term() time.Duration { return l.ttl - l.ttl/10 }
+// lessMargin leaves a tenth of a time that the server counts, for clocks that run at different rates and for work to stop.
+func lessMargin(d time.Duration) time.Duration { return d - d/10 }
+
+func (l *lease) term() time.Duration { return lessMargin(l.ttl) }
+
+// endTime returns when the lease ends unless it is renewed.
+func (l *lease) endTime() time.Time { return l.origin.Add(time.Duration(l.deadline.Load())) }
+
+// renewTime returns when the last heartbeat that counted was sent.
+func (l *lease) renewTime() time.Time { return l.endTime().Add(-l.term()) }
 
 func (l *lease) remaining() time.Duration {
 	return time.Duration(l.deadline.Load()) - time.Since(l.origin)

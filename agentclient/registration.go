@@ -43,11 +43,12 @@ type registration struct {
 	reported *tenurev1.Report // what the server has, or nil if that is not known
 	accepted *tenurev1.Report // the last that it took
 
-	mu        sync.Mutex // guards the rest, and what changes in slots and claims
-	slots     map[objectKey]*slot
-	readers   map[*holdReader]struct{}
-	audit     audit
-	uncounted []beat // oldest first
+	mu         sync.Mutex // guards the rest, and what changes in slots and claims
+	slots      map[objectKey]*slot
+	readers    map[*holdReader]struct{}
+	audit      audit
+	uncounted  []beat   // oldest first
+	countdowns []*Claim // drained, with work that may still be finishing
 
 	status    *tenurev1.Member // the newest news of the member; never changed in place
 	active    *activation      // nil while paused

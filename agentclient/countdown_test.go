@@ -1,0 +1,47 @@
+package agentclient
+
+import (
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+func TestSafeUntilStaysShortOfTheLeaseAndTheDrain(t *testing.T) {
+	// A step is a heartbeat that is sent and answered at a second. The TTL is 10 s. The last
+	// heartbeat that announces nothing is sent at 2 s, and the member hears of the drain at 4 s.
+	type step struct{ at, drainTimeout, want time.Duration }
+	for name, steps := range map[string][]step{
+		"the lease ends first, then the drain": {{5, 20, 14}, {10, 20, 19}, {15, 20, 20}, {19, 20, 20}},
+		"the server does not say":              {{5, 0, 11}, {10, 0, 11}},
+		"only some replicas say":               {{5, 60, 14}, {10, 0, 14}, {12, 60, 21}},
+		"a shorter pause follows":              {{5, 60, 14}, {10, 60, 19}, {12, 10, 19}},
+		"a longer drain outlasts this one":     {{5, 10, 11}, {10, 10, 11}, {13, 60, 11}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				origin := time.Now()
+				r := &registration{lease: newLease(t.Context(), 10*time.Second, origin)}
+				r.work = r.lease.ctx
+				claim := &Claim{registration: r, slot: &slot{working: true}}
+				check := func(s step) {
+					time.Sleep(s.at*time.Second - time.Since(origin))
+					r.uncounted = []beat{{sent: time.Now(), drainTimeout: s.drainTimeout * time.Second}}
+					r.countBeats()
+					if got := claim.SafeUntil().Sub(origin); got != s.want*time.Second {
+						t.Fatalf("at %d s it is safe until %s, want %d s", s.at, got, s.want)
+					}
+				}
+				check(step{at: 2, want: 11})
+				time.Sleep(2 * time.Second)
+				claim.drain(&DrainError{})
+				for _, s := range steps {
+					check(s)
+				}
+				time.Sleep(9 * time.Second)
+				if got := claim.SafeUntil(); !got.IsZero() {
+					t.Errorf("the lease has ended, and it is safe until %s", got)
+				}
+			})
+		})
+	}
+}
