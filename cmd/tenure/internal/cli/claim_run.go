@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -26,6 +27,7 @@ type claimRun struct {
 	conn            *connection
 	agent, source   string
 	wait, ttl       time.Duration
+	grace           time.Duration
 	priority        int32
 	sticky, preempt bool
 
@@ -41,7 +43,8 @@ func newClaimRun() *cobra.Command {
 
 Signals and the exit code pass through. If someone else owns the object, the
 command does not start and the exit code is 3. If the claim drains or is lost, the
-command and its children are killed before it passes on, and the exit code is 1.`,
+command and its children get SIGTERM, and the exit code is 1. They have the drain's
+time to finish, or --grace if that is less, and are killed before the claim passes on.`,
 		Example: `  # Run a job that must never run twice at once
   tenure claim run Job/backup --agent backup -- ./backup.sh
 
@@ -54,7 +57,8 @@ command and its children are killed before it passes on, and the exit code is 1.
 	where, run := addObjectFlags(cmd), claimRun{conn: addConnectionFlags(cmd)}
 	flags := cmd.Flags()
 	flags.StringVar(&run.agent, "agent", "", "the agent to claim for (required)")
-	flags.DurationVar(&run.wait, "wait", 0, "how long to wait for an object that someone else owns")
+	flags.DurationVar(&run.wait, "wait", 0, "how long to wait for the object, a server, or the agent's turn to work")
+	flags.DurationVar(&run.grace, "grace", 0, "the most time between SIGTERM and SIGKILL when the claim drains (default the drain's time)")
 	flags.DurationVar(&run.ttl, "ttl", api.DefaultTTL, "how long the claim outlasts a crash")
 	flags.BoolVar(&run.sticky, "sticky", false, "keep the object reserved for the agent afterwards")
 	flags.StringVar(&run.source, "source", "", "what the object is made from; makes the claim sticky, and refuses other sources")
@@ -67,6 +71,9 @@ command and its children are killed before it passes on, and the exit code is 1.
 			return usagef("give the command after --, as in: tenure claim run Job/backup --agent backup -- ./backup.sh")
 		}
 		run.command = args[dash:]
+		if !given(cmd, "grace") {
+			run.grace = api.MaxAgentTimeout // no drain is longer
+		}
 		if run.object, err = where.parse(args[:dash]); err != nil {
 			return err
 		}
@@ -86,6 +93,9 @@ func (r *claimRun) validate() error {
 	if err := requireNotNegative("wait", r.wait); err != nil {
 		return err
 	}
+	if err := requireNotNegative("grace", r.grace); err != nil {
+		return err
+	}
 	if err := api.ValidateAgentName("--agent", r.agent); err != nil {
 		return err
 	}
@@ -95,9 +105,9 @@ func (r *claimRun) validate() error {
 	return supervise.Check(r.command[0])
 }
 
-// checkAgent comes before registering, which alone would take a share from a SHARDED
-// agent's workers. It also fails soon if no server answers, where a member would wait.
-func (r *claimRun) checkAgent(ctx context.Context, client *agentclient.Client) error {
+// checkTurn refuses a run whose turn cannot come. It comes before registering, which alone would take
+// a share from a SHARDED agent's workers. It also fails soon if no server answers, where a member would wait.
+func (r *claimRun) checkTurn(ctx context.Context, client *agentclient.Client) error {
 	agent, err := client.GetAgent(ctx, r.agent)
 	if err != nil && !errors.Is(err, agentclient.ErrNotFound) {
 		return err
@@ -105,20 +115,24 @@ func (r *claimRun) checkAgent(ctx context.Context, client *agentclient.Client) e
 	if agent.GetMode() == tenurev1.Agent_SHARDED {
 		return usagef("agent %q is SHARDED, so this run would take a share of its objects from its workers; use another --agent", r.agent)
 	}
-	return nil
+	return r.checkNesting(ctx, client, agent)
 }
 
 func (r *claimRun) run(cmd *cobra.Command, client *agentclient.Client) error {
-	if err := r.checkAgent(cmd.Context(), client); err != nil {
-		return err
+	signals, stopCatching := supervise.CatchSignals()
+	defer stopCatching()
+	waiting, interrupted := untilSignal(cmd.Context(), signals)
+	defer func() { _ = interrupted() }()
+	wait := &runWait{conn: r.conn, until: time.Now().Add(r.wait)}
+
+	if err := wait.retry(waiting, func() error { return r.checkTurn(waiting, client) }); err != nil {
+		return cmp.Or(interrupted(), err)
 	}
 	host, _ := os.Hostname() // the name is unique without it
 	member, err := client.NewMember(agentclient.MemberConfig{Agent: r.agent, Name: memberName(host), TTL: r.ttl})
 	if err != nil {
 		return err
 	}
-	signals, stopCatching := supervise.CatchSignals()
-	defer stopCatching()
 
 	// No signal ends the member: the claim must last until the command has ended.
 	ctx, deregister := context.WithCancel(cmd.Context())
@@ -128,11 +142,13 @@ func (r *claimRun) run(cmd *cobra.Command, client *agentclient.Client) error {
 	defer deregister()
 
 	var code int
-	claim, err := r.hold(ctx, member, signals, func(claim *agentclient.Claim) (err error) {
-		code, err = r.supervise(claim, signals)
+	claim, err := r.hold(waiting, member, wait, func(claim *agentclient.Claim) (err error) {
+		if err = interrupted(); err == nil {
+			code, err = r.supervise(member, claim, signals)
+		}
 		return err
 	})
-	if err != nil {
+	if err := cmp.Or(interrupted(), err); err != nil {
 		return err
 	}
 
@@ -145,77 +161,65 @@ func (r *claimRun) run(cmd *cobra.Command, client *agentclient.Client) error {
 	return exitError(code)
 }
 
-func (r *claimRun) supervise(claim *agentclient.Claim, signals <-chan os.Signal) (code int, err error) {
-	code, err = supervise.Run(claim.Context(), supervise.Command{
-		Args:    r.command,
-		Env:     []string{fmt.Sprintf("%s=%d", tokenVariable, claim.Token())},
-		Signals: signals,
-		// The context ends a tenth of the TTL before the lease does, and SIGKILL must land well within that.
-		Grace: min(r.ttl/40, time.Second),
-		// Heartbeats leave about every quarter of the TTL, so the lease outlasts this.
-		Silence: r.ttl / 2,
-	})
-	if cause := context.Cause(claim.Context()); cause != nil {
+func (r *claimRun) supervise(member *agentclient.Member, claim *agentclient.Claim, signals <-chan os.Signal) (code int, err error) {
+	uid, err := member.WaitRegistered(claim.Context())
+	if err == nil {
+		code, err = supervise.Run(claim.Context(), supervise.Command{
+			Args:     r.command,
+			Env:      []string{fmt.Sprintf("%s=%d", tokenVariable, claim.Token()), enclosingRunsWith(uid)},
+			Signals:  signals,
+			Deadline: claim.SafeUntil,
+			Grace:    r.grace,
+			// The deadline is at least a tenth of the TTL before the claim can pass on, and SIGKILL must land well within that.
+			Margin:  min(r.ttl/40, time.Second),
+			Silence: r.ttl / 2,
+		})
+	}
+	cause := context.Cause(claim.Context())
+	if cause == nil && errors.Is(err, supervise.ErrOverdue) {
+		cause = errors.New("a heartbeat was answered too late; check the servers and the network, or raise --ttl")
+	}
+	if cause != nil {
 		// The cause is only quoted: its reason must not give exit code 3, which says that nothing ran.
 		return 0, fmt.Errorf("lost the claim on %s and stopped the command: %s", r.object, cause.Error())
 	}
 	return code, err
 }
 
-// hold acquires the object and calls work, during which a drain does not release it. Until
-// then it gives up at the first signal, with the exit code of a process that it ended.
+// hold acquires the object and calls work, once at most, during which a drain does not release it.
 func (r *claimRun) hold(
-	ctx context.Context, member *agentclient.Member, signals <-chan os.Signal, work func(*agentclient.Claim) error,
+	ctx context.Context, member *agentclient.Member, wait *runWait, work func(*agentclient.Claim) error,
 ) (held *agentclient.Claim, err error) {
-	ctx, interrupted := untilSignal(ctx, signals)
-	granted := func(_ context.Context, claim *agentclient.Claim) error {
-		if held = claim; interrupted() != nil {
-			return nil
-		}
-		return work(claim)
-	}
-	until := time.Now().Add(r.wait)
 	if r.wait > 0 || !r.preempt { // otherwise the holder's drain sets the limit
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithDeadline(ctx, until.Add(r.conn.timeout))
+		ctx, cancel = context.WithDeadline(ctx, wait.until.Add(r.conn.timeout))
 		defer cancel()
 	}
-	// An outage can end the lease during a long wait. If nothing was held yet, ask again under the next one.
-	for again := true; again; again = held == nil && errors.Is(err, agentclient.ErrLeaseEnded) {
-		err = member.Do(ctx, r.object, granted, r.terms(until)...)
+	granted := func(_ context.Context, claim *agentclient.Claim) error {
+		held = claim
+		return work(claim)
 	}
-	if sig := interrupted(); sig != nil {
-		return nil, exitError(supervise.SignalCode(sig))
-	}
-	if errors.Is(err, context.DeadlineExceeded) {
-		return nil, r.conn.unreachable("it stopped answering")
-	}
-	return held, err
-}
-
-// untilSignal returns a context that the first signal ends. So does stop, which
-// returns that signal, if there was one, and leaves later ones in the channel.
-func untilSignal(ctx context.Context, signals <-chan os.Signal) (_ context.Context, stop func() os.Signal) {
-	ctx, cancel := context.WithCancel(ctx)
-	first := make(chan os.Signal, 1)
-	go func() {
-		defer cancel()
-		select {
-		case sig := <-signals:
-			first <- sig
-		case <-ctx.Done():
-			first <- nil
+	for {
+		err = member.Do(ctx, r.object, granted, r.terms(wait.until)...)
+		switch {
+		case held != nil:
+			return held, err
+		case errors.Is(err, context.DeadlineExceeded):
+			return nil, r.conn.unreachable("it stopped answering")
+		case errors.Is(err, agentclient.ErrLeaseEnded):
+			// An outage can end the lease during a long wait. Ask again under the next one.
+		case !wait.pause(ctx, err):
+			return nil, err
+		case errors.Is(err, agentclient.ErrMemberPaused):
+			wait.awaitActive(ctx, member)
 		}
-	}()
-	return ctx, sync.OnceValue(func() os.Signal {
-		cancel()
-		return <-first
-	})
+	}
 }
 
 func (r *claimRun) terms(until time.Time) []agentclient.AcquireOption {
-	options := []agentclient.AcquireOption{
-		agentclient.Wait(max(time.Until(until), 0)), agentclient.Source(r.source), agentclient.Priority(r.priority),
+	options := []agentclient.AcquireOption{agentclient.Source(r.source), agentclient.Priority(r.priority)}
+	if r.wait > 0 { // with no wait at all, a preemption would stand for the whole drain
+		options = append(options, agentclient.Wait(max(time.Until(until), time.Nanosecond)))
 	}
 	if r.preempt {
 		options = append(options, agentclient.Preempt())

@@ -53,9 +53,14 @@ func (w *world) awaitMembers(count int) {
 
 func TestRunPassesSignalsOn(t *testing.T) {
 	w := newWorld(t)
-	for name, sig := range map[string]syscall.Signal{
+	signals := map[string]syscall.Signal{
 		"INT": syscall.SIGINT, "QUIT": syscall.SIGQUIT, "TERM": syscall.SIGTERM, "USR1": syscall.SIGUSR1, "USR2": syscall.SIGUSR2,
-	} {
+		"ABRT": syscall.SIGABRT, "ALRM": syscall.SIGALRM, "WINCH": syscall.SIGWINCH, "CONT": syscall.SIGCONT,
+	}
+	if runtime.GOOS == "linux" {
+		signals["37"] = 37 // the real-time signal that stops systemd
+	}
+	for name, sig := range signals {
 		// The handler looks at the claim, which must last for as long as the command does.
 		p := w.run(fmt.Sprintf(`trap 'tenure claim get Job/x; exit 42' %[1]s; echo >%[1]s; while :; do sleep 1 & wait; done`, name))
 		w.await(name, `\n`)
@@ -92,6 +97,8 @@ func TestRunsOfOneAgentExcludeEachOther(t *testing.T) {
 
 	second := w.run(`[ $TENURE_TOKEN -gt $(cat first) ] && echo rose`, "--wait", "1h")
 	w.awaitMembers(2)
+	w.check(second.Signal(syscall.SIGWINCH)) // neither is a reason to give up
+	w.check(second.Signal(syscall.SIGCONT))
 	w.check(w.command("touch", "done").Run())
 	first.exits(0, "")
 	second.exits(0, "rose")
@@ -170,7 +177,7 @@ func TestRunStopsEverythingAndReleasesOnADrain(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)
 			// A drain lasts for at least the TTL, so only a release lets the claim pass on.
-			holder := w.run(stubborn("wait"), "--ttl", "1h", "--priority", "1")
+			holder := w.run(stubborn("wait"), "--ttl", "1h", "--priority", "1", "--grace", "100ms")
 			w.pids()
 			w.run("echo ran", "--priority", "1", "--preempt").exits(exitRefused, "jobs")
 			if out, err := w.command("sh", "-c", cause).CombinedOutput(); err != nil || !strings.Contains(string(out), "alone") {

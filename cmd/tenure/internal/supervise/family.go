@@ -48,9 +48,12 @@ func (f *family) reap() (stoppedBy syscall.Signal) {
 // gone reports whether the last reap found nobody left.
 func (f *family) gone() bool { return f.childless && f.groupEnded }
 
+// asked reports whether the family has been sent SIGTERM.
+func (f *family) asked() bool { return !f.deadline.IsZero() }
+
 // endWithin sends SIGTERM, once, and brings the deadline forward to grace from now.
 func (f *family) endWithin(grace time.Duration) {
-	asked := !f.deadline.IsZero()
+	asked := f.asked()
 	if deadline := time.Now().Add(grace); !asked || deadline.Before(f.deadline) {
 		f.deadline, f.overdue = deadline, time.After(grace)
 	}

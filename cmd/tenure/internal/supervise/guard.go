@@ -23,7 +23,7 @@ const (
 )
 
 // IsGuard reports whether [Run] started this process.
-func IsGuard() bool { return len(os.Args) > 5 && os.Args[1] == guardArg }
+func IsGuard() bool { return len(os.Args) > 3 && os.Args[1] == guardArg }
 
 // Guard does the guard's work and returns its exit code, which is the command's.
 func Guard() int {
@@ -33,44 +33,50 @@ func Guard() int {
 	_, stop := CatchSignals()
 	defer stop()
 
-	g, err := newGuard(os.Args[2], os.Args[3], os.Args[4])
+	g, err := newGuard(os.Args[2])
 	if err != nil {
 		fmt.Fprintf(os.Stderr, "tenure: guard the command: %v\n", err)
 		return 1
 	}
-	if err := g.start(os.Args[5:]); err != nil {
+	if g.terms.Deadline.remaining() <= 0 {
+		send(g.link, report{Overdue: true})
+		return 1
+	}
+	if err := g.start(os.Args[3:]); err != nil {
 		fmt.Fprintf(os.Stderr, "tenure: %v\n", err)
 		return err.Code
 	}
 	frozen := g.watch()
 	g.terminal.giveBack()
 	if frozen {
-		fmt.Fprintf(os.Stderr, "tenure: the command was stopped, because tenure was frozen for %s and could not keep its claim\n", g.silence)
+		fmt.Fprintf(os.Stderr, "tenure: the command was stopped, because tenure was frozen for %s and could not keep its claim\n", g.terms.Silence)
 		return 1
 	}
 	return g.family.code
 }
 
 type guard struct {
-	link           *net.UnixConn
-	grace, silence time.Duration
-	changed        chan os.Signal // a child has ended or stopped
-	terminal       terminal
-	family         family
+	link     *net.UnixConn
+	terms    terms
+	changed  chan os.Signal // a child has ended or stopped
+	terminal terminal
+	family   family
 }
 
-func newGuard(fdArg, graceArg, silenceArg string) (*guard, error) {
-	fd, fdErr := strconv.Atoi(fdArg)
-	grace, graceErr := time.ParseDuration(graceArg)
-	silence, silenceErr := time.ParseDuration(silenceArg)
-	if err := errors.Join(fdErr, graceErr, silenceErr, adoptOrphans()); err != nil {
+func newGuard(fdArg string) (*guard, error) {
+	fd, err := strconv.Atoi(fdArg)
+	if err := errors.Join(err, adoptOrphans()); err != nil {
 		return nil, err
 	}
 	link, err := adopt(fd)
 	if err != nil {
 		return nil, err
 	}
-	g := &guard{link: link, grace: grace, silence: silence, changed: make(chan os.Signal, 1), terminal: openTerminal()}
+	given, err := receive[terms](link)
+	if err != nil {
+		return nil, err
+	}
+	g := &guard{link: link, terms: given, changed: make(chan os.Signal, 1), terminal: openTerminal()}
 	signal.Notify(g.changed, syscall.SIGCHLD)
 	return g, nil
 }
@@ -88,25 +94,28 @@ func (g *guard) start(args []string) *StartError {
 		return startError(args[0], err)
 	}
 	g.family.leader = cmd.Process.Pid
-	_, _ = fmt.Fprintln(g.link, g.family.leader) // if the parent has gone, listen finds out
+	send(g.link, report{Group: int32(g.family.leader)})
 	return nil
 }
 
 // watch returns once the command and its children are gone, and reports whether the parent froze.
 func (g *guard) watch() (frozen bool) {
-	signals, hungUp := make(chan syscall.Signal), make(chan error)
-	go func() { hungUp <- g.listen(signals) }()
+	orders, hungUp := make(chan order), make(chan error)
+	go func() { hungUp <- g.listen(orders) }()
 	poll := time.NewTicker(pollInterval)
 	defer poll.Stop()
+	deadline := time.NewTimer(g.terms.Deadline.remaining())
+	defer deadline.Stop()
 
-	for {
+	for expired := deadline.C; ; {
 		if stoppedBy := g.family.reap(); stoppedBy != 0 {
 			g.terminal.noteStop(stoppedBy)
 		}
 		if g.family.gone() {
 			return frozen
 		}
-		if g.family.leaderEnded {
+		// A shell ends at the first SIGTERM, and the program that it started needs the whole grace.
+		if g.family.leaderEnded && !g.family.asked() {
 			g.family.endWithin(leftoverGrace)
 		}
 		g.terminal.resume(&g.family)
@@ -116,28 +125,44 @@ func (g *guard) watch() (frozen bool) {
 		case <-poll.C:
 		case <-g.family.overdue:
 			g.family.kill()
-		case sig := <-signals:
-			g.family.signalGroup(sig)
-			g.family.signalGroup(syscall.SIGCONT) // a stopped process would not act on it
+		case o := <-orders:
+			deadline.Reset(o.Deadline.remaining())
+			g.obey(o)
+		case <-expired:
+			expired = nil
+			g.endSoon()
+			send(g.link, report{Group: int32(g.family.leader), Overdue: !g.family.leaderEnded})
 		case err := <-hungUp:
 			frozen = errors.Is(err, os.ErrDeadlineExceeded)
-			g.family.endWithin(g.grace)
+			g.endSoon()
 		}
 	}
 }
 
-// listen delivers the parent's signals until it hangs up, dies or falls silent.
-func (g *guard) listen(signals chan<- syscall.Signal) error {
-	var message [1]byte
+func (g *guard) obey(o order) {
+	if sig := syscall.Signal(o.Signal); sig != 0 {
+		g.family.signalGroup(sig)
+		if !IsNotice(sig) {
+			g.family.signalGroup(syscall.SIGCONT) // a stopped process would not act on it
+		}
+	}
+	if o.Stop {
+		g.family.endWithin(g.terms.Grace)
+	}
+}
+
+func (g *guard) endSoon() { g.family.endWithin(min(g.terms.Grace, g.terms.Margin)) }
+
+// listen delivers the parent's orders until it dies or falls silent.
+func (g *guard) listen(orders chan<- order) error {
 	for {
-		if err := g.link.SetReadDeadline(time.Now().Add(g.silence)); err != nil {
+		if err := g.link.SetReadDeadline(time.Now().Add(g.terms.Silence)); err != nil {
 			return err
 		}
-		if _, err := g.link.Read(message[:]); err != nil {
+		o, err := receive[order](g.link)
+		if err != nil {
 			return err
 		}
-		if message[0] != ping {
-			signals <- syscall.Signal(message[0])
-		}
+		orders <- o
 	}
 }

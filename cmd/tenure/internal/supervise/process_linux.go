@@ -20,6 +20,16 @@ func commandAttributes() *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
 }
 
+// systemRequests returns SIGPWR and the real-time signals, less the first three, which C libraries keep for themselves.
+func systemRequests() []os.Signal {
+	const firstRealTime, lastRealTime = 35, 64
+	signals := []os.Signal{syscall.SIGPWR}
+	for sig := syscall.Signal(firstRealTime); sig <= lastRealTime; sig++ {
+		signals = append(signals, sig)
+	}
+	return signals
+}
+
 // descendantsOutside lists this process's descendants that are not in the process group.
 func descendantsOutside(group int) []int {
 	type process struct{ pid, group int }

@@ -6,15 +6,15 @@
 //	tenure ── socket ── guard ── command ── its children
 //
 // Each has a process group of its own. The guard ends the command and its
-// children as soon as the socket closes or falls silent, whatever the cause. On
-// Linux that means every descendant; on macOS, the command's process group.
+// children as soon as the socket closes or falls silent, whatever the cause, or the
+// last deadline that it brought has passed. On Linux that means every descendant;
+// on macOS, the command's process group.
 package supervise
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"os"
 	"os/exec"
@@ -30,16 +30,20 @@ type Command struct {
 
 	// Signals are passed on to the command's process group.
 	Signals <-chan os.Signal
-	// Grace is the time between SIGTERM and SIGKILL when the command must stop.
+	// Deadline returns when the command's permission ends. It is asked again and again.
+	Deadline func() time.Time
+	// Grace is the most time between SIGTERM and SIGKILL when the command must stop.
 	Grace time.Duration
+	// Margin is the most time left until SIGKILL once the deadline has passed, or this process has frozen or died.
+	Margin time.Duration
 	// Silence is how long this process may be frozen before the command must stop.
 	Silence time.Duration
 }
 
-// ping says that the parent is running. Any other byte is a signal to pass on.
-const ping = 0
+// ErrOverdue says that the command was stopped, or never started, because its deadline had passed.
+var ErrOverdue = errors.New("its time ran out")
 
-// Run runs the command, and stops it if ctx ends. It returns once the command
+// Run runs the command, and asks it to stop if ctx ends. It returns once the command
 // and its children are gone, with the exit code that a shell would give.
 //
 // The program's main function must call [Guard] when [IsGuard] says so.
@@ -55,29 +59,35 @@ func Run(ctx context.Context, c Command) (int, error) {
 
 	exited := make(chan error, 1)
 	go func() { exited <- guard.Wait() }()
-	pings := time.NewTicker(c.Silence / 8)
+	pings := time.NewTicker(pollInterval)
 	defer pings.Stop()
 
-	// A write fails only if the guard has gone or been told to stop, and its exit follows.
 	for done := ctx.Done(); ; {
+		var passOn syscall.Signal
 		select {
 		case <-pings.C:
-			_, _ = link.Write([]byte{ping})
 		case sig := <-c.Signals:
-			if number, ok := sig.(syscall.Signal); ok {
-				_, _ = link.Write([]byte{byte(number)})
-			}
+			passOn, _ = sig.(syscall.Signal)
 		case <-done:
-			_ = link.CloseWrite()
 			done = nil
 		case err := <-exited:
-			if state := guard.ProcessState; state != nil && state.Exited() {
-				return state.ExitCode(), nil
-			}
-			killUnguarded(link)
-			return 0, fmt.Errorf("the command was killed because its guard process ended: %w", err)
+			return outcome(guard.ProcessState, err, lastReport(link))
 		}
+		send(link, order{Deadline: instantOf(c.Deadline()), Stop: ctx.Err() != nil, Signal: uint8(passOn)})
 	}
+}
+
+func outcome(guard *os.ProcessState, waitErr error, told report) (int, error) {
+	if guard == nil || !guard.Exited() {
+		if told.Group > 1 {
+			_ = syscall.Kill(-int(told.Group), syscall.SIGKILL) // it may be gone already
+		}
+		return 0, fmt.Errorf("the command was killed because its guard process ended: %w", waitErr)
+	}
+	if told.Overdue {
+		return 0, ErrOverdue
+	}
+	return guard.ExitCode(), nil
 }
 
 func startGuard(c Command) (*exec.Cmd, *net.UnixConn, error) {
@@ -96,9 +106,10 @@ func startGuard(c Command) (*exec.Cmd, *net.UnixConn, error) {
 	if err != nil {
 		return nil, nil, err
 	}
+	send(link, terms{Deadline: instantOf(c.Deadline()), Grace: c.Grace, Margin: c.Margin, Silence: c.Silence})
 	guard := &exec.Cmd{
 		Path:  self,
-		Args:  append([]string{os.Args[0], guardArg, strconv.Itoa(ends[1]), c.Grace.String(), c.Silence.String()}, c.Args...),
+		Args:  append([]string{os.Args[0], guardArg, strconv.Itoa(ends[1])}, c.Args...),
 		Env:   append(os.Environ(), c.Env...),
 		Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr,
 		// A SIGKILL for this process's whole group must miss the guard.
@@ -123,12 +134,4 @@ func adopt(fd int) (*net.UnixConn, error) {
 		return nil, errors.Join(fmt.Errorf("descriptor %d is not a Unix socket", fd), conn.Close())
 	}
 	return link, nil
-}
-
-// killUnguarded kills the process group that a guard named before it was itself killed.
-func killUnguarded(link io.Reader) {
-	var group int
-	if _, err := fmt.Fscanln(link, &group); err == nil && group > 1 {
-		_ = syscall.Kill(-group, syscall.SIGKILL) // it may be gone already
-	}
 }
