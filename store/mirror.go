@@ -11,9 +11,6 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
-// stallTimeout is how long a watch may be silent about a revision that etcd has reached.
-const stallTimeout = 750 * time.Millisecond
-
 // Update tells a subscriber what the mirror has taken in.
 type Update struct {
 	// Snapshot is the store after the changes. It is nil when the mirror has lost
@@ -114,13 +111,13 @@ func (m *mirror) follow(ctx context.Context, d *draft) error {
 	default:
 	}
 
-	w := m.etcd.watch(ctx, d.Revision+1, m.behind)
-	defer func() { w.close() }()
+	feed := m.etcd.feed(ctx, d.Revision, m.behind)
+	defer feed.close()
 	nudge := time.NewTicker(stallTimeout / 5)
 	defer nudge.Stop()
 	m.wanted.Store(target)
 	var changes []Change
-	for fresh, lastHeard := true, time.Now(); ; {
+	for fresh := true; ; {
 		if fresh && d.Revision >= target {
 			m.publish(d.freeze(), changes)
 			fresh = false
@@ -129,32 +126,29 @@ func (m *mirror) follow(ctx context.Context, d *draft) error {
 		case err := <-m.doubts:
 			return err
 		case <-nudge.C:
-			if d.Revision >= m.wanted.Load() {
-				lastHeard = time.Now()
-			} else if signal(m.behind); time.Since(lastHeard) > stallTimeout {
-				// The watch may be on a frozen etcd member, and a new one goes to another.
-				w.close()
-				w, lastHeard = m.etcd.watch(ctx, d.Revision+1, m.behind), time.Now()
-			}
-		case resp, open := <-w.responses:
-			err := watchError(resp, open)
-			if err == nil {
-				changes, err = m.take(d, resp)
-			}
+			feed.expect(ctx, m.wanted.Load())
+		case resp, open := <-feed.responses():
+			events, err := feed.accept(resp, open)
 			if err != nil {
 				return err
 			}
-			fresh, lastHeard = true, time.Now()
+			if feed.revision == d.Revision {
+				continue
+			}
+			if changes, err = m.take(d, events, feed.revision); err != nil {
+				return err
+			}
+			fresh = true
 		}
 	}
 }
 
 var errNewEpoch = errors.New("the store has begun a new epoch")
 
-func (m *mirror) take(d *draft, resp clientv3.WatchResponse) ([]Change, error) {
+func (m *mirror) take(d *draft, events []*clientv3.Event, revision int64) ([]Change, error) {
 	epoch := d.Epoch()
-	changes := make([]Change, 0, len(resp.Events))
-	for _, event := range resp.Events {
+	changes := make([]Change, 0, len(events))
+	for _, event := range events {
 		change, err := d.apply(m.etcd.key(event.Kv), event.Kv)
 		if err != nil {
 			return nil, err
@@ -164,7 +158,7 @@ func (m *mirror) take(d *draft, resp clientv3.WatchResponse) ([]Change, error) {
 	if d.Epoch() != epoch {
 		return nil, errNewEpoch
 	}
-	d.Revision = max(d.Revision, reached(resp))
+	d.Revision = revision
 	m.recent.add(changes)
 	return changes, nil
 }

@@ -69,28 +69,27 @@ func (s *Store) Replay(ctx context.Context, after, through int64, take func([]Ch
 		return take(changes)
 	}
 
-	progress := make(chan struct{}, 1)
-	w := s.etcd.watch(ctx, after+1, progress, clientv3.WithPrevKV())
-	defer w.close()
-	for silence := time.Duration(0); after < through; {
+	feed := s.etcd.feed(ctx, after, make(chan struct{}, 1), clientv3.WithPrevKV())
+	defer feed.close()
+	for feed.revision < through {
 		select {
 		case <-time.After(retryPause):
-			if silence += retryPause; silence > probeTimeout {
-				return fmt.Errorf("%w: the watch is silent", ErrUnavailable)
+			if !s.Ready() {
+				return fmt.Errorf("%w: this server has lost touch with it", ErrUnavailable)
 			}
-			signal(progress)
-		case resp, open := <-w.responses:
-			if err := watchError(resp, open); err != nil {
+			feed.expect(ctx, through)
+		case resp, open := <-feed.responses():
+			events, err := feed.accept(resp, open)
+			if err != nil {
 				return err
 			}
-			changes, err := s.objectChanges(resp.Events, through)
+			changes, err := s.objectChanges(events, through)
 			if err != nil {
 				return err
 			}
 			if err := take(changes); err != nil {
 				return err
 			}
-			after, silence = max(after, reached(resp)), 0
 		}
 	}
 	return nil

@@ -28,7 +28,7 @@ func (k keyspace) watch(ctx context.Context, revision int64, progress <-chan str
 	wg.Go(func() {
 		defer close(responses)
 		// This blocks until etcd answers, which the reader must be free to give up on.
-		from := k.Watch(ctx, k.prefix, append(opts, clientv3.WithPrefix(), clientv3.WithRev(revision))...)
+		from := k.Watch(ctx, k.prefix, append(opts, clientv3.WithPrefix(), clientv3.WithRev(revision), clientv3.WithCreatedNotify())...)
 		wg.Go(func() {
 			for {
 				select {
@@ -54,16 +54,4 @@ func watchError(resp clientv3.WatchResponse, open bool) error {
 		return fmt.Errorf("%w: the watch has ended", ErrUnavailable)
 	}
 	return classify(resp.Err())
-}
-
-// reached returns the revision up to which a watch has delivered everything. The
-// header of a response with events can be ahead of that.
-func reached(resp clientv3.WatchResponse) int64 {
-	if n := len(resp.Events); n > 0 {
-		return resp.Events[n-1].Kv.ModRevision
-	}
-	if resp.IsProgressNotify() {
-		return resp.Header.Revision
-	}
-	return 0
 }
