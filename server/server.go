@@ -120,7 +120,7 @@ func (s *Server) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return s.serve(ctx, st, grpcListener, httpListener)
+	return s.serve(ctx, st, reserveDescriptors(grpcListener, s.cfg.Logger), reserveDescriptors(httpListener, s.cfg.Logger))
 }
 
 // serve runs the parts until ctx ends or one of them fails.
