@@ -18,7 +18,11 @@ const (
 	pageTimeout = 30 * time.Second
 )
 
-// load reads the whole store at one revision. It refuses the poisoned epoch.
+// load reads the whole store as of one recent revision. It refuses the poisoned epoch.
+//
+// etcd may keep less history than a load takes, so no page asks for an old revision. Each is
+// read as it stands, while a watch collects what changes. Those changes are then applied in
+// order, which leaves every key as it was at the last of them, whenever its page was read.
 func (m *mirror) load(ctx context.Context, poisoned uint64) (*draft, error) {
 	var head *clientv3.GetResponse
 	if err := retry(ctx, func(ctx context.Context) (err error) {
@@ -31,7 +35,7 @@ func (m *mirror) load(ctx context.Context, poisoned uint64) (*draft, error) {
 		return nil, errMetaGone
 	}
 	d := newDraft()
-	d.Revision, d.RosterRevision = head.Header.Revision, head.Header.Revision
+	d.Revision = head.Header.Revision
 	take := func(kv *mvccpb.KeyValue) error {
 		_, err := d.apply(m.etcd.key(kv), kv)
 		return err
@@ -42,24 +46,66 @@ func (m *mirror) load(ctx context.Context, poisoned uint64) (*draft, error) {
 	if poisoned != 0 && d.Epoch() == poisoned {
 		return nil, errRewound
 	}
-	if err := m.etcd.readAll(ctx, d.Revision, take); err != nil {
+	changes := m.etcd.feed(ctx, d.Revision, make(chan struct{}, 1))
+	defer changes.close()
+	if err := m.etcd.readAll(ctx, take); err != nil {
 		return nil, fmt.Errorf("load the store: %w", err)
 	}
+	// The first round makes the draft consistent. The second takes in what happened
+	// during the first, so that the watch that follows does not start far back.
+	for range 2 {
+		if err := m.etcd.catchUp(ctx, d, changes); err != nil {
+			return nil, fmt.Errorf("load the store's latest changes: %w", err)
+		}
+	}
+	d.RosterRevision = d.Revision
 	m.recent.reset(d.Revision)
 	return d, nil
 }
 
-// readAll passes every key of the store at revision to take, in order.
-func (k keyspace) readAll(ctx context.Context, revision int64, take func(*mvccpb.KeyValue) error) error {
+// catchUp applies a feed's changes to d, until d has reached the revision that etcd is at.
+func (k keyspace) catchUp(ctx context.Context, d *draft, changes *feed) error {
+	var target int64
+	if err := retry(ctx, func(ctx context.Context) (err error) {
+		target, _, err = k.position(ctx)
+		return err
+	}); err != nil {
+		return err
+	}
+	nudge := time.NewTicker(retryPause)
+	defer nudge.Stop()
+	for d.Revision < target {
+		select {
+		case <-nudge.C:
+			changes.expect(ctx, target)
+		case resp, open := <-changes.responses():
+			events, err := changes.accept(resp, open)
+			if err != nil {
+				return err
+			}
+			for _, event := range events {
+				if _, err := d.apply(k.key(event.Kv), event.Kv); err != nil {
+					return err
+				}
+			}
+			d.Revision = changes.revision
+		}
+	}
+	return nil
+}
+
+// readAll passes every key of the store to take, in order. Its pages may be of different revisions.
+func (k keyspace) readAll(ctx context.Context, take func(*mvccpb.KeyValue) error) error {
 	from, end := k.prefix, clientv3.GetPrefixRangeEnd(k.prefix)
 	for limit := minPageKeys; ; {
+		began := time.Now()
 		try, cancel := context.WithTimeout(ctx, pageTimeout)
-		page, err := k.Get(try, from, clientv3.WithRange(end), clientv3.WithRev(revision), clientv3.WithLimit(int64(limit)))
+		page, err := k.Get(try, from, clientv3.WithRange(end), clientv3.WithLimit(int64(limit)))
 		cancel()
 		if err != nil {
 			return classify(err)
 		}
-		size := 1
+		size, took := 1, time.Since(began)
 		for _, kv := range page.Kvs {
 			size += len(kv.Key) + len(kv.Value)
 			if err := take(kv); err != nil {
@@ -70,8 +116,14 @@ func (k keyspace) readAll(ctx context.Context, revision int64, take func(*mvccpb
 			return nil
 		}
 		from = string(page.Kvs[len(page.Kvs)-1].Key) + "\x00"
-		limit = max(minPageKeys, min(limit*pageBytes/size, limit*16, maxPageKeys))
+		limit = nextPageKeys(limit, size, took)
 	}
+}
+
+// nextPageKeys sizes a page by the one before. On a slow link it must arrive well within its timeout.
+func nextPageKeys(keys, bytes int, took time.Duration) int {
+	inTime := int(time.Duration(keys) * (pageTimeout / 4) / max(took, time.Millisecond))
+	return max(minPageKeys, min(keys*pageBytes/bytes, inTime, keys*16, maxPageKeys))
 }
 
 func (k keyspace) key(kv *mvccpb.KeyValue) Key { return Key(kv.Key[len(k.prefix):]) }

@@ -1,0 +1,74 @@
+package store
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	clientv3 "go.etcd.io/etcd/client/v3"
+)
+
+func TestALoadOutlastsCompactions(t *testing.T) {
+	const records = 3 * minPageKeys
+	client := startEtcd(t)
+	s := startStore(t, client)
+	claimMany(t, s, records)
+
+	// Records on both sides of each page change, and then all history goes.
+	pages := 0
+	watcher := &startedWatcher{Watcher: client.Watcher, started: make(chan struct{})}
+	busy := spyOnReads(t, client, func(key string) error {
+		if key == s.etcd.path(metaKey) {
+			return nil
+		}
+		<-watcher.started
+		pages++
+		at := must(s.Sync(t.Context()))
+		remove := at.Begin()
+		remove.DeleteRecord(keyNumber(pages))
+		remove.DeleteRecord(keyNumber(records - pages))
+		return s.Compact(t.Context(), commit(t, s, remove, claim(at, 10+pages, "b"), claim(at, records+pages, "b")))
+	})
+	busy.Watcher = watcher
+	loaded := must(newMirror(must(Config{Client: busy}.keyspace()), slog.New(slog.DiscardHandler)).load(t.Context(), 0))
+
+	revisions := func(s *Snapshot) map[Key]int64 {
+		all := map[Key]int64{}
+		for entry := range s.Entries(Query{}) {
+			all[entry.Key] = entry.Revision
+		}
+		return all
+	}
+	want := must(s.Sync(t.Context()))
+	if diff := cmp.Diff(revisions(want), revisions(&loaded.Snapshot)); diff != "" || loaded.Revision != want.Revision || pages < 2 {
+		t.Errorf("%d pages gave revision %d, want %d, and these differences:\n%s", pages, loaded.Revision, want.Revision, diff)
+	}
+}
+
+// startedWatcher closes started once etcd has its first watch.
+type startedWatcher struct {
+	clientv3.Watcher
+	started chan struct{}
+	once    sync.Once
+}
+
+func (w *startedWatcher) Watch(ctx context.Context, key string, opts ...clientv3.OpOption) clientv3.WatchChan {
+	defer w.once.Do(func() { close(w.started) })
+	return w.Watcher.Watch(ctx, key, opts...)
+}
+
+func TestPagesGrowOnlyAsFarAsTheLinkAllows(t *testing.T) {
+	const keys, bytes = 4096, 4 << 20
+	for took, want := range map[time.Duration]int{
+		0:               keys * pageBytes / bytes,
+		pageTimeout / 8: 2 * keys,
+		pageTimeout / 2: keys / 2,
+	} {
+		if got := nextPageKeys(keys, bytes, took); got != want {
+			t.Errorf("after a page that took %s, got %d keys, want %d", took, got, want)
+		}
+	}
+}
