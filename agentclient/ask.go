@@ -85,7 +85,8 @@ func (r *registration) batchAcquire(ctx context.Context, asks []*ask, atomic boo
 	ctx, cancel := context.WithTimeout(ctx, batchTimeout)
 	defer cancel()
 	request := &tenurev1.BatchAcquireRequest{
-		MemberUid: r.uid, Atomic: atomic, Brief: true, Items: make([]*tenurev1.BatchAcquireRequest_Item, len(asks)),
+		MemberUid: r.uid, Atomic: atomic, Brief: true, NumberConfigs: true,
+		Items: make([]*tenurev1.BatchAcquireRequest_Item, len(asks)),
 	}
 	for i, a := range asks {
 		request.Items[i] = &a.want.item
@@ -94,6 +95,10 @@ func (r *registration) batchAcquire(ctx context.Context, asks []*ask, atomic boo
 	results := reply.GetResults()
 	if err == nil && len(results) != len(asks) {
 		err = miscounted(len(results), len(asks))
+	}
+	var configs numberedConfigs
+	for i := 0; i < len(results) && err == nil; i++ {
+		err = configs.fillIn(results[i].GetClaim())
 	}
 	for i, a := range asks {
 		switch {
@@ -123,6 +128,7 @@ func (r *registration) askAlone(ctx context.Context, asks []*ask) error {
 	if left > api.MaxWait && namesOwner(api.ReasonOf(err)) && time.Until(w.until) < left-api.MaxWait/2 {
 		err = errKeepWaiting
 	}
+	shareConfig(reply.GetClaim())
 	r.answer(asks[0], reply.GetClaim(), err)
 	return ctx.Err()
 }

@@ -2,6 +2,7 @@ package agentclient
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"github.com/tenure-cp/tenure/agentclient/internal/retry"
@@ -20,6 +21,9 @@ type audit struct {
 	synced   bool
 	heard    time.Time // when the watch last started or brought a message
 	acted    int64     // the member has acted on every drain up to this revision
+
+	awaited signal  // a heartbeat waits for the watch
+	ahead   []*slot // those with a drain that was fetched before the watch showed it
 }
 
 // restart makes the watch start over with a snapshot. No message of the old one is acted on.
@@ -46,6 +50,9 @@ func (a *audit) widen() {
 
 // watchClaims runs for as long as heartbeats do, since they do not count without it.
 func (r *registration) watchClaims() {
+	var overtaking sync.WaitGroup
+	overtaking.Go(r.overtakeWatch)
+	defer overtaking.Wait()
 	for r.lease.ctx.Err() == nil {
 		ctx, cancel := context.WithCancel(r.lease.ctx)
 		filter := ClaimFilter{MemberUID: r.uid}
@@ -103,7 +110,10 @@ func (r *registration) review(message *tenurev1.WatchClaimsResponse, fresh bool)
 			}
 		}
 	}
-	a.acted = max(a.acted, message.GetRevision())
+	if message.GetRevision() >= a.acted {
+		a.acted = message.GetRevision()
+		r.watchCaughtUp()
+	}
 	r.countBeats()
 }
 

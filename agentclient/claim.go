@@ -113,6 +113,7 @@ func (c *Claim) Update(ctx context.Context, update Update) error {
 func (c *Claim) updated(claim *tenurev1.Claim, err error) error {
 	r := c.registration
 	r.noteFailure(err)
+	shareConfig(claim)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if err == nil {
@@ -124,8 +125,9 @@ func (c *Claim) updated(claim *tenurev1.Claim, err error) error {
 	return err
 }
 
+// setTerms needs a claim that has been through shareConfig, and the registration's lock.
 func (c *Claim) setTerms(claim *tenurev1.Claim) {
-	if config := claim.GetConfig(); config != c.config && !proto.Equal(c.config, config) && c.cause == nil {
+	if claim.GetConfig() != c.config && c.cause == nil {
 		c.edition++
 		c.registration.noteHold(c.slot.key)
 	}

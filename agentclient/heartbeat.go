@@ -95,6 +95,9 @@ func (r *registration) heartbeat(sent time.Time, timeout time.Duration, failing 
 	r.addBusy(0)
 	r.uncounted = append(r.uncounted, beat{sent: sent, notice: reply.GetNoticeRevision(), drainTimeout: reply.GetDrainTimeout().AsDuration()})
 	r.countBeats()
+	if len(r.uncounted) > 0 {
+		r.audit.awaited.fire()
+	}
 	if patience := r.lease.ttl / 8; len(r.uncounted) > 0 && time.Since(r.uncounted[0].sent) > patience && time.Since(r.audit.heard) > patience {
 		r.log.Warn("a claim is draining, and the watch has not shown it; starting the watch again")
 		r.audit.restart()

@@ -27,6 +27,8 @@ type slot struct {
 	// echo is a handed token whose end the watch has yet to show. The slot stays until it has, since
 	// otherwise a late message about a hold that has been released would look like a gain.
 	echo int64
+	// aheadOfWatch keeps the slot for the same reason, after a drain that the watch has yet to show.
+	aheadOfWatch bool
 
 	acquiring  int      // calls that may yet receive a grant
 	releasing  int      // releases, transfers and cancellations that have not been answered
@@ -62,7 +64,7 @@ func (r *registration) settle(s *slot) {
 	if s.seen > s.spent {
 		r.dispatch(s.giveUp(s.seen))
 	}
-	if s.releasing == 0 && s.lingering == nil && (s.echo == 0 || !r.audit.wide) {
+	if s.releasing == 0 && s.lingering == nil && !s.aheadOfWatch && (s.echo == 0 || !r.audit.wide) {
 		delete(r.slots, s.key)
 	}
 }

@@ -1,10 +1,12 @@
 package agentclient
 
 import (
+	"cmp"
 	"context"
 	"iter"
 
 	"google.golang.org/grpc"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/tenure-cp/tenure/api"
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
@@ -46,6 +48,9 @@ func (c *Client) WatchClaims(ctx context.Context, filter ClaimFilter) iter.Seq2[
 			}
 			for _, event := range message.GetEvents() {
 				claim, removed := event.GetClaim(), event.GetType() == tenurev1.WatchClaimsResponse_Event_REMOVED
+				if claim.GetConfig() != nil {
+					claim.Config = proto.CloneOf(claim.GetConfig()) // The reader may change it.
+				}
 				if !view.tell(api.ObjectFromProto(claim.GetObject()).Canonical(), removed, claim, &tenurev1.Claim{Object: claim.GetObject()}) {
 					return false
 				}
@@ -59,20 +64,27 @@ func (c *Client) WatchClaims(ctx context.Context, filter ClaimFilter) iter.Seq2[
 }
 
 // followClaims keeps a watch going across faults. fresh marks the first message of a
-// snapshot. It returns nil if handle stopped it by returning false.
+// snapshot. It returns nil if handle stopped it by returning false. The claims' configs are shared.
 func (c *Client) followClaims(ctx context.Context, filter ClaimFilter, handle func(message *tenurev1.WatchClaimsResponse, fresh bool) bool) error {
 	var cursor string
 	var fresh bool
+	var configs numberedConfigs
+	var malformed error
 	open := func(ctx context.Context, conn grpc.ClientConnInterface) (grpc.ServerStreamingClient[tenurev1.WatchClaimsResponse], error) {
-		fresh = cursor == ""
+		fresh, configs = cursor == "", nil
 		return tenurev1.NewClaimServiceClient(conn).WatchClaims(ctx, &tenurev1.WatchClaimsRequest{
 			Agent: filter.Agent, MemberUid: filter.MemberUID, State: filter.State, Reason: filter.Reason,
 			Cluster: filter.Cluster, Group: filter.Group, Kind: filter.Kind, Namespace: filter.Namespace,
 			Policy: filter.Policy.Proto(), Pending: filter.Pending, Reported: filter.Reported, NameContains: filter.NameContains,
-			Cursor: cursor,
+			Cursor: cursor, NumberConfigs: true,
 		})
 	}
-	return keepStreaming(ctx, c, open, func(message *tenurev1.WatchClaimsResponse) bool {
+	err := keepStreaming(ctx, c, open, func(message *tenurev1.WatchClaimsResponse) bool {
+		for _, event := range message.GetEvents() {
+			if malformed = configs.fillIn(event.GetClaim()); malformed != nil {
+				return false
+			}
+		}
 		if message.GetCursor() != "" {
 			cursor = message.GetCursor()
 		}
@@ -80,4 +92,5 @@ func (c *Client) followClaims(ctx context.Context, filter ClaimFilter, handle fu
 		fresh = false
 		return more
 	}, func() { cursor = "" })
+	return cmp.Or(err, malformed)
 }

@@ -242,7 +242,9 @@ type BatchAcquireRequest struct {
 	// The objects.
 	Items []*BatchAcquireRequest_Item `protobuf:"bytes,3,rep,name=items,proto3" json:"items,omitempty"`
 	// Leave out of each granted claim its object, agent, member, etag and history, which are most of the reply.
-	Brief         bool `protobuf:"varint,4,opt,name=brief,proto3" json:"brief,omitempty"`
+	Brief bool `protobuf:"varint,4,opt,name=brief,proto3" json:"brief,omitempty"`
+	// Send each config once in the reply. Later claims refer to it by their config_number.
+	NumberConfigs bool `protobuf:"varint,5,opt,name=number_configs,json=numberConfigs,proto3" json:"number_configs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -301,6 +303,13 @@ func (x *BatchAcquireRequest) GetItems() []*BatchAcquireRequest_Item {
 func (x *BatchAcquireRequest) GetBrief() bool {
 	if x != nil {
 		return x.Brief
+	}
+	return false
+}
+
+func (x *BatchAcquireRequest) GetNumberConfigs() bool {
+	if x != nil {
+		return x.NumberConfigs
 	}
 	return false
 }
@@ -1487,7 +1496,9 @@ type WatchClaimsRequest struct {
 	// Only objects whose name contains this text, in any letter case.
 	NameContains string `protobuf:"bytes,12,opt,name=name_contains,json=nameContains,proto3" json:"name_contains,omitempty"`
 	// Only objects that are reported to exist or, if false, that are not.
-	Reported      *bool `protobuf:"varint,13,opt,name=reported,proto3,oneof" json:"reported,omitempty"`
+	Reported *bool `protobuf:"varint,13,opt,name=reported,proto3,oneof" json:"reported,omitempty"`
+	// Send each config once on this stream. Later claims refer to it by their config_number.
+	NumberConfigs bool `protobuf:"varint,14,opt,name=number_configs,json=numberConfigs,proto3" json:"number_configs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1609,6 +1620,13 @@ func (x *WatchClaimsRequest) GetNameContains() string {
 func (x *WatchClaimsRequest) GetReported() bool {
 	if x != nil && x.Reported != nil {
 		return *x.Reported
+	}
+	return false
+}
+
+func (x *WatchClaimsRequest) GetNumberConfigs() bool {
+	if x != nil {
+		return x.NumberConfigs
 	}
 	return false
 }
@@ -2214,13 +2232,14 @@ const file_tenure_v1_claim_service_proto_rawDesc = "" +
 	"\x04wait\x18\a \x01(\v2\x19.google.protobuf.DurationR\x04wait\x12\x18\n" +
 	"\apreempt\x18\b \x01(\bR\apreempt\"9\n" +
 	"\x0fAcquireResponse\x12&\n" +
-	"\x05claim\x18\x01 \x01(\v2\x10.tenure.v1.ClaimR\x05claim\"\xe8\x02\n" +
+	"\x05claim\x18\x01 \x01(\v2\x10.tenure.v1.ClaimR\x05claim\"\x8f\x03\n" +
 	"\x13BatchAcquireRequest\x12\x1d\n" +
 	"\n" +
 	"member_uid\x18\x01 \x01(\tR\tmemberUid\x12\x16\n" +
 	"\x06atomic\x18\x02 \x01(\bR\x06atomic\x129\n" +
 	"\x05items\x18\x03 \x03(\v2#.tenure.v1.BatchAcquireRequest.ItemR\x05items\x12\x14\n" +
-	"\x05brief\x18\x04 \x01(\bR\x05brief\x1a\xc8\x01\n" +
+	"\x05brief\x18\x04 \x01(\bR\x05brief\x12%\n" +
+	"\x0enumber_configs\x18\x05 \x01(\bR\rnumberConfigs\x1a\xc8\x01\n" +
 	"\x04Item\x12)\n" +
 	"\x06object\x18\x01 \x01(\v2\x11.tenure.v1.ObjectR\x06object\x12\x16\n" +
 	"\x06sticky\x18\x02 \x01(\bR\x06sticky\x12\x16\n" +
@@ -2321,7 +2340,7 @@ const file_tenure_v1_claim_service_proto_rawDesc = "" +
 	"\t_reported\"f\n" +
 	"\x12ListClaimsResponse\x12(\n" +
 	"\x06claims\x18\x01 \x03(\v2\x10.tenure.v1.ClaimR\x06claims\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xcf\x03\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xf6\x03\n" +
 	"\x12WatchClaimsRequest\x12\x14\n" +
 	"\x05agent\x18\x01 \x01(\tR\x05agent\x12\x1d\n" +
 	"\n" +
@@ -2337,7 +2356,8 @@ const file_tenure_v1_claim_service_proto_rawDesc = "" +
 	" \x01(\v2\x15.tenure.v1.PolicyNameR\x06policy\x12\x1d\n" +
 	"\apending\x18\v \x01(\bH\x00R\apending\x88\x01\x01\x12#\n" +
 	"\rname_contains\x18\f \x01(\tR\fnameContains\x12\x1f\n" +
-	"\breported\x18\r \x01(\bH\x01R\breported\x88\x01\x01B\n" +
+	"\breported\x18\r \x01(\bH\x01R\breported\x88\x01\x01\x12%\n" +
+	"\x0enumber_configs\x18\x0e \x01(\bR\rnumberConfigsB\n" +
 	"\n" +
 	"\b_pendingB\v\n" +
 	"\t_reported\"\xc8\x02\n" +

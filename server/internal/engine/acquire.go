@@ -48,7 +48,8 @@ func (e *Engine) Acquire(ctx context.Context, uid string, want Want, wait time.D
 type Batch struct {
 	UID   string
 	Wants []Want
-	Brief bool // as in BatchAcquireRequest
+	// Brief and NumberConfigs are as in BatchAcquireRequest.
+	Brief, NumberConfigs bool
 }
 
 // AcquireEach grants several objects, each by itself.
@@ -129,7 +130,7 @@ func AbortBatch(items []Grant) []Grant {
 }
 
 func (e *Engine) grants(b Batch, results []ruled) []Grant {
-	out, p := make([]Grant, len(results)), &presenter{brief: b.Brief}
+	out, p := make([]Grant, len(results)), &presenter{brief: b.Brief, numberConfigs: b.NumberConfigs}
 	for i, r := range results {
 		e.countConflict(b.UID, r)
 		out[i].Claim, out[i].Err = r.presentWith(p)

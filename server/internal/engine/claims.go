@@ -78,7 +78,11 @@ func (e *Engine) ListClaims(ctx context.Context, f Filter, page Page) (claims []
 	now := time.Now()
 	claims, next = fill(page, func(yield func(store.Key, *tenurev1.Claim) bool) {
 		for entry := range f.candidates(snapshot, page.After) {
-			if r := e.settled(snapshot, entry, now); f.admits(snapshot, r.summary()) && !yield(r.key, presentClaim(snapshot, r)) {
+			r := e.settled(snapshot, entry, now)
+			if r.Drain != nil && !entry.Summary().Draining {
+				r = e.unsettled(snapshot, entry) // A drain begins when it is stored, and its cause may pass before that.
+			}
+			if f.admits(snapshot, r.summary()) && !yield(r.key, presentClaim(snapshot, r)) {
 				return
 			}
 		}

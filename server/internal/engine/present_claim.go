@@ -3,6 +3,8 @@ package engine
 import (
 	"slices"
 
+	"google.golang.org/protobuf/types/known/structpb"
+
 	storev1 "github.com/tenure-cp/tenure/gen/tenure/store/v1"
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
 	"github.com/tenure-cp/tenure/server/internal/rules"
@@ -14,8 +16,10 @@ func presentClaim(s *store.Snapshot, r record) *tenurev1.Claim { return new(pres
 // presenter presents a run of claims from one epoch. Those of a batch mostly have
 // the same etag and history, which they then share, so none of them may be changed.
 type presenter struct {
-	brief bool // as in BatchAcquireRequest
+	brief         bool // as in BatchAcquireRequest
+	numberConfigs bool // likewise; every claim must then be sent, in order
 
+	configs  configNumbers
 	revision int64
 	etag     string
 	stored   []*storev1.Change
@@ -29,10 +33,10 @@ func (p *presenter) claim(s *store.Snapshot, r record) *tenurev1.Claim {
 		Sticky:   r.Sticky,
 		Source:   r.Source,
 		Priority: r.Priority,
-		Config:   decodeConfig(r.appliedConfigID(), r.appliedConfig(s)),
 		Policy:   r.Policy,
 		Reported: r.Reported(),
 	}
+	c.Config, c.ConfigNumber = p.config(s, r)
 	if r.HolderUid != "" {
 		c.Token = &r.Token
 	}
@@ -54,6 +58,19 @@ func (p *presenter) claim(s *store.Snapshot, r record) *tenurev1.Claim {
 	c.Object, c.Agent, c.MemberUid, c.MemberName = r.Object.Proto(), r.Agent, r.HolderUid, r.HolderName
 	c.Etag, c.History = p.etag, p.history
 	return c
+}
+
+// config returns a claim's config, its number, or both.
+func (p *presenter) config(s *store.Snapshot, r record) (*structpb.Struct, *int32) {
+	encoded := r.appliedConfig(s)
+	if encoded == nil || !p.numberConfigs {
+		return presentConfig(encoded), nil
+	}
+	number, sent := p.configs.number(r.appliedConfigID(), len(encoded))
+	if sent {
+		return nil, &number
+	}
+	return presentConfig(encoded), &number
 }
 
 func presentHistory(stored []*storev1.Change) []*tenurev1.Claim_Change {

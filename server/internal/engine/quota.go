@@ -39,7 +39,8 @@ type room struct {
 	space store.Space
 
 	counted *store.Snapshot
-	added   int // since that snapshot; a call acquires for one agent only
+	owned   int  // in that snapshot, and added since; a call acquires for one agent only
+	exact   bool // owned leaves out the lapsed claims, which are counted only at the limit
 }
 
 func (e *Engine) room() *room { return &room{limit: e.quotas.Claims, space: e.store.Space()} }
@@ -56,11 +57,15 @@ func (m *room) admit(s *store.Snapshot, r record, formerOwner string) error {
 		return nil
 	}
 	if m.counted != s {
-		m.counted, m.added = s, 0
+		m.counted, m.owned, m.exact = s, s.ClaimCount(r.Agent), false
 	}
-	if s.ClaimCount(r.Agent)+m.added >= m.limit {
+	if m.owned >= m.limit && !m.exact {
+		m.owned -= lapsedClaims(s, r.Agent)
+		m.exact = true
+	}
+	if m.owned >= m.limit {
 		return overQuota(r.Agent, m.limit, "claims", "release some")
 	}
-	m.added++
+	m.owned++
 	return nil
 }

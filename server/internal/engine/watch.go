@@ -17,6 +17,13 @@ import (
 // beatInterval keeps the promise of a message every 5 s, with room for delay.
 const beatInterval = 3 * time.Second
 
+// A watch's messages are small, since a reader that has stopped leaves several in memory,
+// and a member's calls wait while it acts on one.
+const (
+	watchMessageBytes  = 128 << 10
+	watchMessageEvents = 250
+)
+
 var errCursorExpired = api.Errorf(api.ReasonCursorExpired, "the changes after this cursor are no longer kept; start the watch again without a cursor")
 
 // Position is a point in a store's history.
@@ -28,9 +35,17 @@ type Position struct {
 // SendClaims sends one message of a watch. Its position is nil within the snapshot.
 type SendClaims func(events []*tenurev1.WatchClaimsResponse_Event, at *Position) error
 
+// Watch is a request to watch claims.
+type Watch struct {
+	Filter        Filter
+	From          *Position // nil asks for a snapshot
+	NumberConfigs bool      // as in WatchClaimsRequest
+}
+
 // WatchClaims sends the claims that match a filter, or their changes since a
 // position, and then their changes as they come. It returns only with an error.
-func (e *Engine) WatchClaims(ctx context.Context, f Filter, from *Position, send SendClaims) error {
+func (e *Engine) WatchClaims(ctx context.Context, request Watch, send SendClaims) error {
+	f, from := request.Filter, request.From
 	if _, err := e.fresh(ctx); err != nil {
 		return err
 	}
@@ -41,6 +56,7 @@ func (e *Engine) WatchClaims(ctx context.Context, f Filter, from *Position, send
 	defer e.hub.unsubscribe(sub)
 
 	w := &claimWatch{engine: e, filter: &f, sub: sub, send: send, synced: from != nil}
+	w.present.numberConfigs = request.NumberConfigs
 	if from == nil {
 		err = w.sendSnapshot(ctx, snapshot)
 	} else {
@@ -80,14 +96,14 @@ type claimWatch struct {
 
 // sendSnapshot sends the settled claims. A later change reaches the watcher only if
 // the stored record passes the filter, so a claim that passes only once settled is
-// stored first, and sent as that change.
+// stored first, and sent as that change. So is a handover that could yet be undone.
 func (w *claimWatch) sendSnapshot(ctx context.Context, s *store.Snapshot) error {
 	var unstored []store.Key
 	now := time.Now()
 	for entry := range w.filter.candidates(s, "") {
-		switch r := w.engine.settled(s, entry, now); {
+		switch r := w.settled(s, entry, now); {
 		case !w.filter.admits(s, r.summary()):
-		case !w.filter.admitsStored(s, entry):
+		case !w.filter.admitsStored(s, entry), rules.Tentative(r.Record):
 			unstored = append(unstored, r.key)
 		default:
 			if err := w.add(s, tenurev1.WatchClaimsResponse_Event_CHANGED, r, 0); err != nil {
@@ -116,6 +132,24 @@ func (w *claimWatch) sendSnapshot(ctx context.Context, s *store.Snapshot) error 
 	}
 	w.synced = true
 	return w.flush(s, s.Revision)
+}
+
+// settled returns a record for the snapshot. The end of a hold is sure to be stored. Any other
+// change, such as a drain or a new config, is never stored if its cause passes first, and no event
+// would then take it back. So the watcher hears of such a change only once it is stored.
+func (w *claimWatch) settled(s *store.Snapshot, entry *store.Entry, now time.Time) record {
+	r := w.engine.settled(s, entry, now)
+	if r.unstored && r.HolderUid == entry.Summary().HolderUID {
+		return w.engine.unsettled(s, entry)
+	}
+	return r
+}
+
+// unsettled returns an entry's record as it is stored, for a read.
+func (e *Engine) unsettled(s *store.Snapshot, entry *store.Entry) record {
+	r := stored(s, entry.Key, entry.Key.Object(), entry)
+	r.Policies = e.policies.at(s)
+	return r
 }
 
 func (w *claimWatch) resume(ctx context.Context, s *store.Snapshot, from Position) error {
@@ -183,7 +217,7 @@ func (w *claimWatch) changed(s *store.Snapshot, c store.Change) record {
 
 // add queues an event. If the message is full it is sent first, as complete up to before.
 func (w *claimWatch) add(s *store.Snapshot, kind tenurev1.WatchClaimsResponse_Event_Type, r record, before int64) error {
-	if w.bytes > messageBytes || len(w.events) == api.MaxPageSize {
+	if w.bytes > watchMessageBytes || len(w.events) == watchMessageEvents {
 		if err := w.flush(s, before); err != nil {
 			return err
 		}

@@ -125,7 +125,7 @@ func changedMembers(sent map[string]*tenurev1.Member, members []*tenurev1.Member
 func sendMembers(events []*memberEvent, synced bool, send func(*tenurev1.WatchMembersResponse) error) error {
 	for len(events) > 0 {
 		n := 0
-		for bytes := 0; n < len(events) && bytes < messageBytes; n++ {
+		for bytes := 0; n < len(events) && bytes < watchMessageBytes; n++ {
 			bytes += proto.Size(events[n])
 		}
 		if err := send(&tenurev1.WatchMembersResponse{Events: events[:n], Synced: synced}); err != nil {

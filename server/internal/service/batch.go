@@ -43,7 +43,7 @@ func (s *claims) BatchAcquire(ctx context.Context, req *tenurev1.BatchAcquireReq
 	wants, indexes := sift(req.GetItems(),
 		func(c *check, item *tenurev1.BatchAcquireRequest_Item) engine.Want { return c.want(item) },
 		func(i int, err error) { grants[i].Err = err })
-	batch := engine.Batch{UID: uid, Wants: wants, Brief: req.GetBrief()}
+	batch := engine.Batch{UID: uid, Wants: wants, Brief: req.GetBrief(), NumberConfigs: req.GetNumberConfigs()}
 	switch {
 	case !req.GetAtomic():
 		for j, grant := range s.engine.AcquireEach(ctx, batch) {
