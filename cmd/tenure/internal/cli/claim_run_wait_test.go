@@ -89,11 +89,11 @@ func TestRunWaitsOutAFreeze(t *testing.T) {
 	finish()
 }
 
-func TestRunWaitsDuringTheHoldOfARestore(t *testing.T) {
+func TestRunWaitsOutTheHoldOfARestore(t *testing.T) {
 	w := newWorld(t)
-	w.sh("tenure backup copy && tenure restore copy --hold 1h")
+	w.sh("tenure backup copy && tenure restore copy --hold 8s")
 	w.serveProcess("")
-	w.waitingRun("restore") // the hold ends as a freeze does, but no command can end it early
+	w.run("echo ran", "--wait", "1m").exits(0, "ran")
 }
 
 func TestRunWaitsOutARateLimit(t *testing.T) {
