@@ -2,16 +2,12 @@ package output
 
 import (
 	"bytes"
-	"crypto/rand"
 	"encoding/json"
 	"fmt"
 	"io"
-	"regexp"
-	"strings"
 
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
-	"sigs.k8s.io/yaml"
 )
 
 // layout places one encoded resource among its neighbours.
@@ -76,7 +72,6 @@ func writeJSON(out io.Writer, item proto.Message, l layout) error {
 	if err != nil {
 		return err
 	}
-	text = escapeJSON(text, `\u`)
 	// protojson varies its spacing on purpose, so lay it out again.
 	var tidy bytes.Buffer
 	if l.indent == "" {
@@ -87,31 +82,6 @@ func writeJSON(out io.Writer, item proto.Message, l layout) error {
 	if err != nil {
 		return err
 	}
-	_, err = fmt.Fprint(out, l.before, tidy.String(), l.after)
+	_, err = fmt.Fprint(out, l.before, escapeQuoted(tidy.String()), l.after)
 	return err
 }
-
-func writeYAML(out io.Writer, item proto.Message, kind string, l layout) error {
-	text, err := marshal(item, l)
-	if err != nil {
-		return err
-	}
-	if kind != "" {
-		text = fmt.Appendf(nil, `{"kind": %q, %s`, kind, text[1:])
-	}
-	if l.element {
-		text = fmt.Appendf(nil, "[%s]", text)
-	}
-	// The library would undo the escapes of characters such as U+202E. It keeps that of U+0001, and quotes the string for it.
-	escape := rand.Text()
-	text = escapeJSON(text, `\u0001`+escape)
-	// The library leaves the key << unquoted, which YAML reads as a merge.
-	standIn := "merge" + rand.Text()
-	if text, err = yaml.JSONToYAML(mergeKey.ReplaceAll(text, []byte(`$1"`+standIn+`":`))); err != nil {
-		return err
-	}
-	_, err = fmt.Fprint(out, l.before, strings.NewReplacer(standIn, `"<<"`, `\x01`+escape, `\u`).Replace(string(text)))
-	return err
-}
-
-var mergeKey = regexp.MustCompile(`([{,] ?)"<<":`)

@@ -28,19 +28,19 @@ func Escape(text string) string {
 	return b.String()
 }
 
-// escapeJSON escapes what JSON allows in a string but a terminal would act on, such as C1 controls.
-// It writes prefix, and then the character in four hex digits.
-func escapeJSON(text []byte, prefix string) []byte {
-	escaped := make([]byte, 0, len(text))
-	for _, r := range string(text) {
+// escapeQuoted escapes what the JSON and YAML libraries leave in a double-quoted string but a terminal
+// would act on, such as U+202E. The document must have no such character outside double quotes.
+func escapeQuoted(document string) string {
+	escaped := make([]byte, 0, len(document))
+	for _, r := range document {
 		// No control lies beyond 16 bits, and YAML's parser refuses surrogate pairs.
-		if harmless(r) || utf16.RuneLen(r) > 1 {
+		if r == '\n' || harmless(r) || utf16.RuneLen(r) > 1 {
 			escaped = utf8.AppendRune(escaped, r)
 		} else {
-			escaped = fmt.Appendf(escaped, "%s%04x", prefix, r)
+			escaped = fmt.Appendf(escaped, `\u%04x`, r)
 		}
 	}
-	return escaped
+	return string(escaped)
 }
 
 func harmless(r rune) bool { return unicode.IsGraphic(r) || unicode.Is(unicode.Join_Control, r) }
