@@ -37,7 +37,7 @@ func revise(a *storev1.Agent, name string, now time.Time) *storev1.Agent {
 	return next
 }
 
-// NewAgent returns an agent for a policy to name. It takes the mode of its first register or apply.
+// NewAgent returns an agent for a policy to name. Its mode is open until a register, or an apply that gives one.
 func NewAgent(name string, now time.Time) *storev1.Agent { return revise(nil, name, now) }
 
 // Join returns the agent that a member registers with, which is a itself unless
@@ -59,7 +59,10 @@ func Join(a *storev1.Agent, name string, mode tenurev1.Agent_Mode, now time.Time
 func ApplyAgent(v View, settings *storev1.Agent, now time.Time) (*storev1.Agent, error) {
 	name := settings.GetName()
 	a := v.Agent(name)
-	mode := cmp.Or(settings.GetMode(), a.GetMode(), tenurev1.Agent_ALL_ACTIVE)
+	mode := cmp.Or(settings.GetMode(), a.GetMode())
+	if a == nil {
+		mode = cmp.Or(mode, tenurev1.Agent_ALL_ACTIVE)
+	}
 	if mode != a.GetMode() {
 		if roster := v.Roster(name); len(roster) > 0 {
 			return nil, inUse(name, fmt.Sprintf("has live members, such as %q, so it must stay %s; stop them first", roster[0].GetName(), a.GetMode()))
