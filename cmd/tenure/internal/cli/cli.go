@@ -58,6 +58,9 @@ Exit codes: 0 success, 1 failure, 2 bad usage, 3 someone else owns the object or
 		if err := applyEnvironment(cmd.Flags()); err != nil {
 			return err
 		}
+		for _, warning := range misreadFlags(root, os.Args[1:]) {
+			warnf(cmd, "%s", warning)
+		}
 		return refuseEmptyEtag(cmd)
 	}
 	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return usageError{err} })
@@ -137,4 +140,9 @@ func untilInterrupted(ctx context.Context) (context.Context, context.CancelFunc)
 // note tells the user something that is not data.
 func note(cmd *cobra.Command, format string, args ...any) {
 	cmd.PrintErrln("tenure: " + output.Escape(fmt.Sprintf(format, args...)))
+}
+
+// warnf tells the user that something was accepted, but is probably not what they meant.
+func warnf(cmd *cobra.Command, format string, args ...any) {
+	cmd.PrintErrln("Warning: " + output.Escape(fmt.Sprintf(format, args...)))
 }
