@@ -10,6 +10,7 @@ import (
 	"github.com/tenure-cp/tenure/agentclient"
 	"github.com/tenure-cp/tenure/api"
 	"github.com/tenure-cp/tenure/cmd/tenure/internal/manifest"
+	"github.com/tenure-cp/tenure/cmd/tenure/internal/output"
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
 )
 
@@ -20,7 +21,8 @@ func newApply() *cobra.Command {
 		Long: fmt.Sprintf(`Create or replace the policies and agents in files, and show which objects change.
 
 A file holds up to %d MiB of YAML or JSON documents, each with kind: Policy or kind: Agent.
-If any is invalid, none is applied. The policies, at most %d, take effect together.`, manifest.MaxFileBytes>>20, api.MaxAtomicItems),
+If any is invalid, none is applied. Up to %d changed policies take effect together.
+More are applied in steps, with a warning.`, manifest.MaxFileBytes>>20, api.MaxAtomicItems),
 		Example: `  # Which objects would get another owner or config?
   tenure apply -f policies.yaml --dry-run
 
@@ -42,17 +44,7 @@ If any is invalid, none is applied. The policies, at most %d, take effect togeth
 			dropEtags(set)
 		}
 		return conn.use(func(client *agentclient.Client) error {
-			// Agents take a call each, so nothing is stored until all has been checked.
-			reply, err := applySet(cmd.Context(), client, set, true, func(_, _ string) {})
-			if err != nil {
-				return err
-			}
-			if *dryRun {
-				note(cmd, "the documents are valid; this is a dry run, so nothing was applied")
-			} else if reply, err = applySet(cmd.Context(), client, set, false, func(kind, name string) { note(cmd, "applied %s %q", kind, name) }); err != nil {
-				return err
-			}
-			return printChanges(cmd, *format, reply, *dryRun)
+			return applySet(cmd, client, set, *format, *dryRun)
 		})
 	}
 	return cmd
@@ -66,8 +58,8 @@ func readManifests(cmd *cobra.Command, paths []string) (*manifest.Set, error) {
 	if err != nil {
 		return nil, usageError{err}
 	}
-	if len(set.Policies) > api.MaxAtomicItems {
-		return nil, usagef("there are %d policies, and at most %d can take effect together; apply them in several commands", len(set.Policies), api.MaxAtomicItems)
+	for _, warning := range set.Warnings() {
+		warnf(cmd, "%s", warning)
 	}
 	if set.Documents == 0 {
 		return nil, usagef("found no documents in %s; a directory's files must end in .yaml, .yml or .json", strings.Join(paths, ", "))
@@ -84,37 +76,95 @@ func dropEtags(set *manifest.Set) {
 	}
 }
 
-// applySet sends the agents first, so that a policy's objects find theirs in the right mode.
-func applySet(
-	ctx context.Context, client *agentclient.Client, set *manifest.Set, validateOnly bool, done func(kind, name string),
-) (*tenurev1.ApplyPoliciesResponse, error) {
+// applySet takes many calls, so it stores nothing until all has been checked.
+func applySet(cmd *cobra.Command, client *agentclient.Client, set *manifest.Set, format output.Format, dryRun bool) error {
+	// An agent goes before the policies, so that their objects find it in the right mode. One whose
+	// mode is to stay open goes after them, since only a policy can create it so.
+	var before, after []placedAgent
 	for _, agent := range set.Agents {
-		request := &tenurev1.ApplyAgentRequest{Agent: agent.Resource, ValidateOnly: validateOnly}
-		if _, err := tenurev1.NewAgentServiceClient(client.Conn()).ApplyAgent(ctx, request); err != nil {
-			return nil, blame(err, agent.Place, "agent.")
+		if _, err := applyAgent(cmd.Context(), client, agent, true); err != nil {
+			return err
 		}
-		done("agent", agent.Resource.GetName())
+		if set.OpenMode[agent.Resource.GetName()] {
+			after = append(after, agent)
+		} else {
+			before = append(before, agent)
+		}
 	}
-	if len(set.Policies) == 0 {
-		return &tenurev1.ApplyPoliciesResponse{Settled: true}, nil
-	}
-	request := &tenurev1.ApplyPoliciesRequest{ValidateOnly: validateOnly}
-	for _, policy := range set.Policies {
-		request.Policies = append(request.Policies, policy.Resource)
-	}
-	reply, err := policyService(client).ApplyPolicies(ctx, request)
+	steps, unchanged, err := planPolicies(cmd.Context(), client, set.Policies)
 	if err != nil {
-		return nil, blamePolicy(err, set)
+		return err
 	}
-	for _, policy := range reply.GetPolicies() {
-		done("policy", policyArgument(policy))
+	if len(steps) > 1 {
+		warnf(cmd, "the changed policies do not fit one call (%d policies, %d MiB), so they take effect in %d steps, the highest ranking first; "+
+			"an object is counted in each step that changes it", api.MaxAtomicItems, api.MaxAtomicBytes>>20, len(steps))
 	}
-	return reply, nil
+	total := &tenurev1.ApplyPoliciesResponse{Settled: true}
+	if dryRun {
+		for _, step := range steps {
+			addChanges(total, step.preview)
+		}
+		note(cmd, "the documents are valid; this is a dry run, so nothing was applied")
+		return printChanges(cmd, format, total, true)
+	}
+
+	if err := storeAgents(cmd, client, before, false); err != nil {
+		return err
+	}
+	noteApplied(cmd, unchanged)
+	for i, step := range steps {
+		reply, err := policyService(client).ApplyPolicies(cmd.Context(), step.request(false))
+		if err != nil {
+			if i > 0 {
+				note(cmd, "stopped after %d of %d steps, which stay applied; to finish, apply again, with --ignore-etags if the files have etags", i, len(steps))
+			}
+			return blamePolicy(err, step.policies)
+		}
+		noteApplied(cmd, step.policies)
+		addChanges(total, reply)
+	}
+	if err := storeAgents(cmd, client, after, true); err != nil {
+		return err
+	}
+	return printChanges(cmd, format, total, false)
 }
 
-func blamePolicy(err error, set *manifest.Set) error {
+type placedAgent = manifest.Placed[*tenurev1.Agent]
+
+func storeAgents(cmd *cobra.Command, client *agentclient.Client, agents []placedAgent, wantOpenMode bool) error {
+	for _, agent := range agents {
+		stored, err := applyAgent(cmd.Context(), client, agent, false)
+		if err != nil {
+			return err
+		}
+		note(cmd, "applied agent %q", stored.GetName())
+		if wantOpenMode && stored.GetMode() != tenurev1.Agent_MODE_UNSPECIFIED {
+			warnf(cmd, "%s: agent %q is %s after this apply, since only an agent that a policy created has an open mode; write the mode that it should have",
+				agent.Place, stored.GetName(), stored.GetMode())
+		}
+	}
+	return nil
+}
+
+func applyAgent(ctx context.Context, client *agentclient.Client, agent placedAgent, validateOnly bool) (*tenurev1.Agent, error) {
+	request := &tenurev1.ApplyAgentRequest{Agent: agent.Resource, ValidateOnly: validateOnly}
+	reply, err := tenurev1.NewAgentServiceClient(client.Conn()).ApplyAgent(ctx, request)
+	if err != nil {
+		return nil, blame(err, agent.Place, "agent.")
+	}
+	return reply.GetAgent(), nil
+}
+
+func noteApplied(cmd *cobra.Command, policies []placedPolicy) {
+	for _, policy := range policies {
+		note(cmd, "applied policy %q", policyArgument(policy.Resource))
+	}
+}
+
+// blamePolicy names the document at fault, if the refusal of a call with these policies points to one.
+func blamePolicy(err error, policies []placedPolicy) error {
 	if refusal, ok := api.AsError(err); ok {
-		for i, policy := range set.Policies {
+		for i, policy := range policies {
 			if item := fmt.Sprintf("policies[%d]", i); strings.HasPrefix(refusal.Field, item) {
 				return blame(err, policy.Place, item+".")
 			}

@@ -44,13 +44,16 @@ type Set struct {
 	Policies []Placed[*tenurev1.Policy]
 	// Documents counts those that are not empty. A printed list with no items is one.
 	Documents int
+	// OpenMode names the agents whose mode is written as MODE_UNSPECIFIED, as it is printed for one that has none yet.
+	OpenMode map[string]bool
 
-	seen map[string]Place
+	seen     map[string]Place
+	warnings warnings
 }
 
 // Read reads files, the YAML and JSON files directly in directories, and stdin for "-".
 func Read(paths []string, stdin io.Reader) (*Set, error) {
-	set := &Set{seen: map[string]Place{}}
+	set := &Set{OpenMode: map[string]bool{}, seen: map[string]Place{}}
 	for _, path := range paths {
 		if err := set.readPath(path, stdin); err != nil {
 			return nil, err
@@ -100,7 +103,7 @@ func (s *Set) read(name string, in io.Reader) error {
 	if err != nil {
 		return fmt.Errorf("%s: document %d: %w", name, len(documents)+1, err)
 	}
-	d := decoder{file: name}
+	d := decoder{file: name, maxExpanded: expansionAllowance + expansionFactor*len(text), warnings: &s.warnings}
 	for _, root := range documents {
 		d.document++
 		if err := s.addDocument(&d, root); err != nil {

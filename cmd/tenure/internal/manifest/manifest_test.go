@@ -22,7 +22,6 @@ func TestFilesAreReadAsPeopleSaveThem(t *testing.T) {
 		"CRLF and a mark": "\ufeff" + strings.ReplaceAll(plain, "\n", "\r\n"),
 		"UTF-16LE":        utf16(unicode.LittleEndian, unicode.UseBOM),
 		"UTF-16BE":        utf16(unicode.BigEndian, unicode.UseBOM),
-		"UTF-16, no mark": utf16(unicode.LittleEndian, unicode.IgnoreBOM),
 		"loose spelling":  "kind: agent\nname: é😀\nmode: Sharded\ndrain_timeout: 5m",
 		"merge":           "<<: {kind: Agent, name: other, mode: sharded}\nname: é😀\ndrainTimeout: 5m",
 		"printed JSON":    `{"name": "é\ud83d\ude00", "mode": "SHARDED", "drainTimeout": "300s", "liveMembers": 2} {"policies": []}`,
@@ -101,6 +100,9 @@ func TestMistakesAreRefusedWithTheirPlace(t *testing.T) {
 		{"{\"kind\": \"Agent\"}\n\n{\"kind\": \"Agent\",\n,}", "document 2: not valid JSON (line 4:"},
 		{"{\n\"kind\": \"Agent\",\n", "document 1: not valid JSON (line 2: unexpected EOF"},
 		{"name: a", "kind is missing"},
+		{`{"kind": "Agent "}`, `kind is "Agent "`},
+		{"kind:\u00a0Agent\nname: a", "no-break spaces"},
+		{"// exported\n{\n\"kind\": \"Agent\"}", "use YAML for comments"},
 		{"kind: Agent\nmode: fast", "use one of ALL_ACTIVE"},
 		{"kind: Agent\ndrainTimeout: 5", "write a duration"},
 		{"kind: Policy\npriority: 1.5", "write a whole number"},
@@ -108,7 +110,9 @@ func TestMistakesAreRefusedWithTheirPlace(t *testing.T) {
 		{"kind: Policy\nconfig: &a {b: *a}", "levels deep"},
 		{"kind: Policy\nconfig: &a {<<: *a}", "levels deep"},
 		{bomb, "aliases expanded"},
-		{strings.Repeat("#", MaxFileBytes+1), "limit of 4 MiB"},
+		{strings.Repeat("#", MaxFileBytes+1), "limit of 32 MiB"},
+		{"k\x00i\x00n\x00d\x00", "line 1 is not UTF-8 text; save the file as UTF-8, or as UTF-16 with a byte order mark"},
+		{"\x00k\x00i\x00n\x00d", "with a byte order mark"},
 	} {
 		if _, err := readString(c[0]); err == nil || !strings.Contains(err.Error(), c[1]) {
 			t.Errorf("%.60q: got %v, want %q", c[0], err, c[1])

@@ -123,6 +123,10 @@ func (d *decoder) scalar(desc protoreflect.FieldDescriptor, node *yaml.Node, fie
 		}
 		return protoreflect.ValueOfInt32(int32(number)), nil
 	default:
+		if isNull(node) {
+			d.warnf(node, field, "is null, but a label's value is text, so it is read as %q; write the text in quotes, "+
+				"or use the operator Exists or DoesNotExist", node.Value)
+		}
 		return protoreflect.ValueOfString(node.Value), nil
 	}
 }

@@ -12,14 +12,15 @@ import (
 
 	"go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // MaxFileBytes is the size limit of one file.
-const MaxFileBytes = 4 << 20
+const MaxFileBytes = 32 << 20
 
-var startsAsJSON = regexp.MustCompile(`^[\s\[]*\{\s*["/]`)
+var startsAsJSON = regexp.MustCompile(`^\s*//|^[\s\[]*\{\s*["/]`)
 
-// readText returns a file as UTF-8, with no byte order mark.
+// readText returns a file as UTF-8. Only a byte order mark can say that it is UTF-16.
 func readText(in io.Reader) ([]byte, error) {
 	text, err := io.ReadAll(io.LimitReader(in, MaxFileBytes+1))
 	if err != nil {
@@ -28,31 +29,18 @@ func readText(in io.Reader) ([]byte, error) {
 	if len(text) > MaxFileBytes {
 		return nil, fmt.Errorf("the file is over the limit of %d MiB; split it", MaxFileBytes>>20)
 	}
-	if order, ok := utf16Order(text); ok {
-		if text, err = unicode.UTF16(order, unicode.UseBOM).NewDecoder().Bytes(text); err != nil {
-			return nil, err
-		}
+	text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text)
+	if err != nil {
+		return nil, err
 	}
 	line := 0
 	for content := range bytes.Lines(text) {
 		if line++; !utf8.Valid(content) || bytes.IndexByte(content, 0) >= 0 {
-			return nil, fmt.Errorf("line %d is not UTF-8 or UTF-16; save the file as UTF-8", line)
+			return nil, fmt.Errorf("line %d is not UTF-8 text; save the file as UTF-8, or as UTF-16 with a byte order mark", line)
 		}
 	}
 	// Files that were joined end to end have a mark at the start of each.
-	text = bytes.ReplaceAll(text, []byte("\n\ufeff"), []byte("\n"))
-	return bytes.TrimPrefix(text, []byte("\ufeff")), nil
-}
-
-// utf16Order goes by the byte order mark, or else by the zero byte of a first character in ASCII.
-func utf16Order(text []byte) (_ unicode.Endianness, ok bool) {
-	if len(text) < 2 {
-		return unicode.BigEndian, false
-	}
-	if text[0] == 0 || text[0] == 0xfe && text[1] == 0xff {
-		return unicode.BigEndian, true
-	}
-	return unicode.LittleEndian, text[1] == 0 || text[0] == 0xff && text[1] == 0xfe
+	return bytes.ReplaceAll(text, []byte("\n\ufeff"), []byte("\n")), nil
 }
 
 // parse returns the root of each document or, with an error, of those before the fault.
@@ -68,9 +56,9 @@ func parse(text []byte) (roots []*yaml.Node, _ error) {
 		} else if err != nil && startsAsJSON.Match(text) && !bytes.Contains(text, []byte("\n---")) {
 			return roots, jsonErr // YAML's parser would blame the wrong line
 		} else if err != nil {
-			return roots, fmt.Errorf("not valid YAML or JSON (%s); check the quotes, and indent with spaces", strings.TrimPrefix(err.Error(), "yaml: "))
+			return roots, fmt.Errorf("not valid YAML or JSON (%s); check the quotes, indent with spaces, and look for pasted no-break spaces or ``` lines", strings.TrimPrefix(err.Error(), "yaml: "))
 		}
-		markJSONNumbers(&document, false)
+		markJSONValues(&document, false)
 		roots = append(roots, document.Content...)
 	}
 }
@@ -95,17 +83,20 @@ func checkJSON(text []byte) error {
 	}
 }
 
-// markJSONNumbers keeps 1.0 a number in JSON that only YAML's parser takes: between --- lines,
-// with a comment or a last comma, or pasted into a YAML file.
-func markJSONNumbers(node *yaml.Node, inJSON bool) {
+// markJSONValues keeps 1.0 a number, and null no text, in JSON that only YAML's parser takes:
+// between --- lines, with a comment or a last comma, or pasted into a YAML file.
+func markJSONValues(node *yaml.Node, inJSON bool) {
 	if node.Kind == yaml.MappingNode && len(node.Content) > 0 {
 		inJSON = node.Style&yaml.FlowStyle != 0 && node.Content[0].Style == yaml.DoubleQuotedStyle
 	}
 	if inJSON && node.Tag == "!!float" && strings.ContainsAny(node.Value, ".eE") {
 		node.Style |= yaml.TaggedStyle
 	}
+	if inJSON && node.Tag == "!!null" {
+		node.Value = ""
+	}
 	for _, child := range node.Content {
-		markJSONNumbers(child, inJSON)
+		markJSONValues(child, inJSON)
 	}
 }
 
@@ -141,7 +132,7 @@ func jsonNode(token json.Token) *yaml.Node {
 	case json.Delim('['):
 		return &yaml.Node{Kind: yaml.SequenceNode}
 	case nil:
-		return &yaml.Node{Kind: yaml.ScalarNode, Value: "null"}
+		return &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!null"}
 	}
 	node := &yaml.Node{Kind: yaml.ScalarNode, Value: fmt.Sprint(token)}
 	if _, ok := token.(string); ok {

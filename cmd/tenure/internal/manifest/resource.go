@@ -58,7 +58,10 @@ func (s *Set) add(d *decoder, node *yaml.Node, field, kind string) error {
 		return err
 	}
 	if kind = kindOf(entries, kind); kind == "" {
-		return d.errorf(node, join(field, "kind"), "is missing or unknown; write kind: Policy or kind: Agent")
+		if i := slices.IndexFunc(entries, func(e entry) bool { return e.key == "kind" }); i >= 0 {
+			return d.errorf(entries[i].at, entries[i].field, "is %+.60q; write kind: Policy or kind: Agent", entries[i].value.Value)
+		}
+		return d.errorf(node, join(field, "kind"), "is missing; write kind: Policy or kind: Agent")
 	}
 	entries = slices.DeleteFunc(entries, func(e entry) bool { return e.key == "kind" || slices.Contains(outputOnly[kind], e.key) })
 
@@ -74,6 +77,7 @@ func (s *Set) add(d *decoder, node *yaml.Node, field, kind string) error {
 		agent := &tenurev1.Agent{}
 		err = d.fill(agent.ProtoReflect(), entries)
 		name, s.Agents = agent.GetName(), append(s.Agents, Placed[*tenurev1.Agent]{agent, place})
+		s.OpenMode[name] = slices.ContainsFunc(entries, isOpenMode)
 	}
 	if err != nil {
 		return err
@@ -87,6 +91,10 @@ func (s *Set) add(d *decoder, node *yaml.Node, field, kind string) error {
 	}
 	s.seen[id] = place
 	return nil
+}
+
+func isOpenMode(e entry) bool {
+	return e.key == "mode" && strings.EqualFold(e.value.Value, tenurev1.Agent_MODE_UNSPECIFIED.String())
 }
 
 // respellOperators lets operators take any letter case, as enums do. The API has them as text, as Kubernetes does.

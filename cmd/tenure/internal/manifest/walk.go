@@ -9,9 +9,10 @@ import (
 
 // These bound what aliases can make of a file.
 const (
-	maxExpandedBytes = 16 << 20
-	bytesPerValue    = 16
-	maxDepth         = 100
+	expansionAllowance = 16 << 20
+	expansionFactor    = 10 // of the file's size, which no ordinary file without aliases reaches
+	bytesPerValue      = 16
+	maxDepth           = 100
 )
 
 // decoder walks the documents of one file.
@@ -19,6 +20,8 @@ type decoder struct {
 	file            string
 	document        int
 	expanded, depth int
+	maxExpanded     int
+	warnings        *warnings
 }
 
 // entry is one key of a mapping.
@@ -45,8 +48,8 @@ func (d *decoder) visit(node *yaml.Node, field string) (*yaml.Node, error) {
 	if node.Kind == yaml.AliasNode {
 		node = node.Alias
 	}
-	if d.expanded += bytesPerValue + len(node.Value); d.expanded > maxExpandedBytes {
-		return nil, d.errorf(node, field, "takes the file past %d MiB with its aliases expanded; use fewer, or split the file", maxExpandedBytes>>20)
+	if d.expanded += bytesPerValue + len(node.Value); d.expanded > d.maxExpanded {
+		return nil, d.errorf(node, field, "takes the file past %d MiB with its aliases expanded; use fewer, or split the file", d.maxExpanded>>20)
 	}
 	if d.depth > maxDepth {
 		return nil, d.errorf(node, field, "is over %d levels deep; flatten it, and check that no alias contains itself", maxDepth)

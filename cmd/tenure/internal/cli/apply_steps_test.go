@@ -1,0 +1,54 @@
+package cli
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/tenure-cp/tenure/api"
+)
+
+func manyPolicies(count int, fields func(i int) string) string {
+	var text strings.Builder
+	for i := range count {
+		fmt.Fprintf(&text, "- {kind: Policy, name: p%d, agent: a%d, selectors: [kind: Job], %s}\n", i, i%150, fields(i))
+	}
+	return text.String()
+}
+
+func TestManyPoliciesApplyInStepsAndTheBestGetsTheObject(t *testing.T) {
+	w := newWorld(t)
+	w.report([]string{"x"})
+	file := manyPolicies(1001, func(i int) string { return fmt.Sprintf("priority: %d", i) })
+
+	if _, notes := w.tenure(file, "apply", "-f", "-", "--dry-run"); !strings.Contains(notes, "in 11 steps") || len(w.policies()) > 0 {
+		t.Fatalf("the dry run stored %d policies, and said %q", len(w.policies()), notes)
+	}
+	_, notes := w.tenure(file, "apply", "-f", "-")
+	if !strings.Contains(notes, "in 11 steps") || !strings.HasSuffix(notes, "change owner or config: 1\n") || len(w.policies()) != 1001 {
+		t.Fatalf("there are %d policies after %.500q", len(w.policies()), notes)
+	}
+	claim, err := w.client.GetClaim(t.Context(), api.Object{Kind: "Job", Namespace: "prod", Name: "x"})
+	if err != nil || claim.GetPolicy().GetName() != "p1000" {
+		t.Errorf("got %v, %v; want the policy of the highest priority", claim, err)
+	}
+
+	// The edits are far apart in the file, and still take effect together.
+	edited := strings.NewReplacer("priority: 0}", "priority: -1}", "priority: 1000}", "priority: 1000, config: {v: 2}}").Replace(file)
+	if _, notes := w.tenure(edited, "apply", "-f", "-"); strings.Contains(notes, "steps") || !strings.HasSuffix(notes, "change owner or config: 1\n") {
+		t.Errorf("a small edit said %.500q", notes)
+	}
+}
+
+func TestLargePoliciesTakeStepsOnlyIfTheyMust(t *testing.T) {
+	w := newWorld(t)
+	padding := strings.Repeat("x", 60_000)
+	shared := manyPolicies(20, func(int) string { return "config: {pad: " + padding + "}" })
+	if _, notes := w.tenure(shared, "apply", "-f", "-"); strings.Contains(notes, "steps") {
+		t.Errorf("a config that is stored once took steps: %s", notes)
+	}
+	distinct := manyPolicies(80, func(i int) string { return fmt.Sprintf("config: {i: %d, pad: %s}", i, padding) })
+	if _, notes := w.tenure(distinct, "apply", "-f", "-"); !strings.Contains(notes, "steps") || len(w.policies()) != 80 {
+		t.Errorf("there are %d policies after %.500q", len(w.policies()), notes)
+	}
+}
