@@ -14,19 +14,21 @@ import (
 // it after [Proxy.Heal] unless [Proxy.Cut] has broken the connection first.
 type Proxy struct {
 	listener net.Listener
-	target   string
 	running  sync.WaitGroup
 
 	mu      sync.Mutex
+	targets []string // the first gets the next connection
 	faults  faults
 	changed chan struct{}   // closed and replaced when faults change
 	open    context.Context // ends when the present connections are cut
 	cut     context.CancelFunc
+	busy    time.Time // until when the throttled link is taken
 }
 
 type faults struct {
 	dropRequests, dropReplies bool
 	delay                     time.Duration
+	bytesPerSecond            int // 0 for no limit
 }
 
 // NewProxy starts a proxy to addr, and stops it when the test ends.
@@ -36,7 +38,7 @@ func NewProxy(t testing.TB, addr string) *Proxy {
 	if err != nil {
 		t.Fatalf("start a proxy to %s: %v", addr, err)
 	}
-	p := &Proxy{listener: listener, target: addr, changed: make(chan struct{})}
+	p := &Proxy{listener: listener, targets: []string{addr}, changed: make(chan struct{})}
 	p.open, p.cut = context.WithCancel(context.Background())
 	p.running.Go(p.accept)
 	t.Cleanup(func() {
@@ -52,6 +54,14 @@ func NewProxy(t testing.TB, addr string) *Proxy {
 // Addr returns the address for clients to use.
 func (p *Proxy) Addr() string { return p.listener.Addr().String() }
 
+// Route hands each new connection to the next of the addresses in turn, as a Kubernetes
+// Service does. Connections that are open stay where they are.
+func (p *Proxy) Route(first string, others ...string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.targets = append([]string{first}, others...)
+}
+
 // Drop silently stops all traffic, on new connections too.
 func (p *Proxy) Drop() { p.change(func(f *faults) { f.dropRequests, f.dropReplies = true, true }) }
 
@@ -64,7 +74,12 @@ func (p *Proxy) DropReplies() { p.change(func(f *faults) { f.dropReplies = true 
 // Delay holds back traffic by d in each direction.
 func (p *Proxy) Delay(d time.Duration) { p.change(func(f *faults) { f.delay = d }) }
 
-// Heal ends all drops and delays.
+// Throttle makes all connections share a link of this speed.
+func (p *Proxy) Throttle(bytesPerSecond int) {
+	p.change(func(f *faults) { f.bytesPerSecond = bytesPerSecond })
+}
+
+// Heal ends all drops, delays and throttling.
 func (p *Proxy) Heal() { p.change(func(f *faults) { *f = faults{} }) }
 
 // Cut breaks the connections that are open, and loses what they have not delivered. New ones are accepted.
@@ -90,15 +105,16 @@ func (p *Proxy) accept() {
 			return
 		}
 		p.mu.Lock()
-		open := p.open
+		open, target := p.open, p.targets[0]
+		p.targets = append(p.targets[1:], target)
 		p.mu.Unlock()
-		p.running.Go(func() { p.serve(open, client) })
+		p.running.Go(func() { p.serve(open, client, target) })
 	}
 }
 
-func (p *Proxy) serve(ctx context.Context, client net.Conn) {
+func (p *Proxy) serve(ctx context.Context, client net.Conn, target string) {
 	defer func() { _ = client.Close() }()
-	server, err := new(net.Dialer).DialContext(ctx, "tcp", p.target)
+	server, err := new(net.Dialer).DialContext(ctx, "tcp", target)
 	if err != nil {
 		return
 	}
@@ -140,7 +156,7 @@ func (p *Proxy) forward(ctx context.Context, from, to net.Conn, dropped func(fau
 		}
 	})
 	for c := range chunks {
-		if !p.admit(ctx, c, dropped) {
+		if !p.admit(ctx, c, dropped) || !p.transmit(ctx, len(c.data)) {
 			return
 		}
 		if _, err := to.Write(c.data); err != nil || c.last {
@@ -171,5 +187,29 @@ func (p *Proxy) admit(ctx context.Context, c chunk, dropped func(faults) bool) b
 		case <-changed:
 		case <-ctx.Done():
 		}
+	}
+}
+
+// transmit waits for as long as a throttled link takes to carry some bytes, and reports false if their connection ended first.
+func (p *Proxy) transmit(ctx context.Context, bytes int) bool {
+	// A timer that fires a little late does not leave the link idle.
+	const slack = 10 * time.Millisecond
+	p.mu.Lock()
+	speed := p.faults.bytesPerSecond
+	if speed <= 0 {
+		p.mu.Unlock()
+		return true
+	}
+	if time.Since(p.busy) > slack {
+		p.busy = time.Now()
+	}
+	p.busy = p.busy.Add(time.Duration(bytes) * time.Second / time.Duration(speed))
+	left := time.Until(p.busy)
+	p.mu.Unlock()
+	select {
+	case <-time.After(left):
+		return true
+	case <-ctx.Done():
+		return false
 	}
 }
