@@ -151,5 +151,8 @@ func read[Request, Reply any](
 		}
 	}
 	reply, err := call(ctx, request) // with nowhere else to go, a slow server gets all of the caller's time
+	if c.conn.Len() == 1 && api.ReasonOf(err) == api.ReasonStoreUnavailable {
+		reply, err = call(ctx, request) // a new connection to the one address may reach another replica
+	}
 	return reply, translate(ctx, err)
 }

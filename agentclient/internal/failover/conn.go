@@ -1,6 +1,7 @@
 // Package failover keeps a connection to one of several equal servers, and moves to
 // the next when that one fails. Unlike gRPC's own balancers, it can leave a server
-// whose connection looks healthy and answers nothing.
+// whose connection looks healthy and answers nothing. A lone address may have several
+// servers behind it, so there it moves by dialling again.
 package failover
 
 import (
@@ -10,6 +11,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -27,12 +29,14 @@ type Conn struct {
 	options   []grpc.DialOption
 	current   atomic.Pointer[Link]
 	closed    atomic.Bool
-	mu        sync.Mutex // orders moves and Close
+
+	mu      sync.Mutex         // orders moves and Close
+	retired map[*Link]struct{} // no longer in use, but open until their calls have ended
 }
 
 // New checks the endpoints, of which there must be at least one, and connects on first use.
 func New(endpoints []string, options []grpc.DialOption) (*Conn, error) {
-	c := &Conn{endpoints: endpoints, options: options}
+	c := &Conn{endpoints: endpoints, options: options, retired: map[*Link]struct{}{}}
 	for i := range slices.Backward(endpoints) { // so that the first is the one left open
 		link, err := c.open(i)
 		if previous := c.current.Swap(link); previous != nil {
@@ -50,7 +54,7 @@ func (c *Conn) open(index int) (*Link, error) {
 	if err != nil {
 		return nil, fmt.Errorf("endpoint %q: %w", c.endpoints[index], err)
 	}
-	return &Link{owner: c, index: index, conn: conn}, nil
+	return &Link{owner: c, index: index, conn: conn, opened: time.Now()}, nil
 }
 
 // Len returns the number of endpoints.
@@ -65,6 +69,9 @@ func (c *Conn) Close() error {
 	defer c.mu.Unlock()
 	if c.closed.Swap(true) {
 		return nil
+	}
+	for link := range c.retired {
+		link.close()
 	}
 	return c.Link().conn.Close()
 }

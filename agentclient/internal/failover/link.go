@@ -2,23 +2,37 @@ package failover
 
 import (
 	"context"
+	"sync/atomic"
+	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/connectivity"
 	"google.golang.org/grpc/status"
 )
+
+// minLinkAge keeps calls that fail at once from costing the server a handshake each.
+const minLinkAge = 250 * time.Millisecond
 
 // Link is one connection to one endpoint. A caller that judges silence holds on to
 // its link, so that many who notice the same fault cause one move.
 type Link struct {
-	owner *Conn
-	index int
-	conn  *grpc.ClientConn
+	owner  *Conn
+	index  int
+	conn   *grpc.ClientConn
+	opened time.Time
+	calls  atomic.Int64 // under way, not counting streams
 }
 
 // Leave moves on to the next endpoint, or to a new connection if there is only one.
 // Calls that still hang on this link fail as Unavailable.
 func (l *Link) Leave() {
+	l.retire()
+	l.closeIfRetired()
+}
+
+// retire sends later calls over a new link, and leaves this one open.
+func (l *Link) retire() {
 	c := l.owner
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -28,13 +42,46 @@ func (l *Link) Leave() {
 	// New has opened every endpoint with these options, so this does not fail.
 	if next, err := c.open((l.index + 1) % c.Len()); err == nil {
 		c.current.Store(next)
-		_ = l.conn.Close() // fails only if closed already
+		c.retired[l] = struct{}{}
+	}
+}
+
+func (l *Link) closeIfRetired() {
+	c := l.owner
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if _, retired := c.retired[l]; retired {
+		l.close()
+	}
+}
+
+// close needs the owner's lock.
+func (l *Link) close() {
+	delete(l.owner.retired, l)
+	_ = l.conn.Close() // fails only if closed already
+}
+
+// redial gives a lone address the chance to lead to another server. It may well lead to the same
+// one, so the calls that are under way may finish. Streams end with the last of them.
+func (l *Link) redial() {
+	// gRPC itself replaces a connection that has broken.
+	if l.conn.GetState() != connectivity.Ready || time.Since(l.opened) < minLinkAge {
+		return
+	}
+	l.retire()
+	if l.calls.Load() == 0 {
+		l.closeIfRetired()
 	}
 }
 
 // Invoke makes one call.
 func (l *Link) Invoke(ctx context.Context, method string, request, reply any, options ...grpc.CallOption) error {
-	return l.judge(ctx, l.conn.Invoke(ctx, method, request, reply, options...))
+	l.calls.Add(1)
+	err := l.conn.Invoke(ctx, method, request, reply, options...)
+	if l.calls.Add(-1) == 0 && l.owner.Link() != l {
+		l.closeIfRetired()
+	}
+	return l.judge(ctx, err)
 }
 
 // NewStream opens one stream.
@@ -57,6 +104,8 @@ func (l *Link) judge(ctx context.Context, err error) error {
 		return status.Errorf(codes.Unavailable, "%s stopped answering", l.owner.endpoints[l.index])
 	case code == codes.Unavailable && l.owner.Len() > 1:
 		l.Leave()
+	case code == codes.Unavailable:
+		l.redial()
 	}
 	return err
 }
