@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"strings"
@@ -57,22 +58,36 @@ func dialEtcd(ctx context.Context, cfg Config) (*clientv3.Client, func(), error)
 		return fmt.Errorf("cannot reach etcd at %s within %s: %w; check that it is running and has a leader, or correct --etcd-endpoints, the certificates or the login",
 			endpoints, etcdDialTimeout, err)
 	}
-	client, err := clientv3.New(config)
+
+	members := newEtcdMembers(config, cfg)
+	var steering sync.WaitGroup
+	steerCtx, cancelSteering := context.WithCancel(context.WithoutCancel(ctx))
+	steering.Go(func() { members.check(steerCtx) })
+	stopSteering := func() {
+		cancelSteering()
+		steering.Wait()
+	}
+	usable, err := members.awaitVerdicts(ctx)
 	if err != nil {
+		stopSteering()
+		if errors.Is(err, errUnsafeEtcd) {
+			return nil, nil, err
+		}
 		return nil, nil, unreachable(err)
 	}
-	var steering sync.WaitGroup
-	steerCtx, stopSteering := context.WithCancel(context.WithoutCancel(ctx))
-	if len(cfg.EtcdEndpoints) > 1 {
-		steering.Go(func() { steerEtcd(steerCtx, client, cfg) })
+	config.Endpoints = usable
+	client, err := clientv3.New(config)
+	if err != nil {
+		stopSteering()
+		return nil, nil, unreachable(err)
 	}
+	steering.Go(func() { members.steer(steerCtx, client) })
 	closeClient := func() {
 		stopSteering()
-		steering.Wait()
 		_ = client.Close() // nothing is left to flush
 	}
 
-	// The client connects in the background and retries for ever, so only a call shows that etcd is there.
+	// The client connects in the background and retries for ever, so only a call shows that etcd has a quorum.
 	ctx, cancel := context.WithTimeout(ctx, etcdDialTimeout)
 	defer cancel()
 	if _, err := client.Get(ctx, cfg.probeKey(), clientv3.WithCountOnly()); err != nil {
