@@ -38,10 +38,12 @@ type Lock struct {
 	agent    string
 	identity string
 
-	mu       sync.Mutex
-	seat     *seat     // nil while this process has no member
-	until    time.Time // before this, the elector may believe that it leads
-	faltered error     // why the last renewal failed, if it did
+	mu        sync.Mutex
+	seat      *seat       // nil while this process has no member
+	until     time.Time   // before this, the elector may believe that it leads
+	faltered  error       // why the last renewal failed, if it did
+	cancelled func() bool // whether the context of that renewal has been cancelled since
+	deadline  time.Time   // of the context that the elector runs in, if it has one
 }
 
 var _ resourcelock.Interface = (*Lock)(nil)
@@ -88,7 +90,10 @@ func (l *Lock) holder(ctx context.Context) (string, error) {
 	// With ReleaseOnCancel, an elector that has failed to renew reads and releases the lock before it
 	// stops its work. An error at once keeps it both from waiting for a server and from releasing.
 	if time.Now().Before(l.until) {
-		return l.identity, l.faltered
+		if l.faltered != nil && !l.electorEnded() {
+			return l.identity, l.faltered
+		}
+		return l.identity, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, lockReadTimeout)
 	defer cancel()
@@ -102,6 +107,24 @@ func (l *Lock) holder(ctx context.Context) (string, error) {
 		return l.identity + "/" + claim.GetMemberUid(), nil // a namesake, such as this pod before a restart
 	default:
 		return claim.GetMemberName(), nil
+	}
+}
+
+// electorEnded reports whether the elector's own context has ended after a failed renewal. Its work has then been
+// told to stop, so it may release. The renewal's context also ends at RenewDeadline, which tells the work nothing.
+func (l *Lock) electorEnded() bool {
+	return l.cancelled() || !l.deadline.IsZero() && !time.Now().Before(l.deadline)
+}
+
+// noteDeadline learns the elector's deadline from the call that acquires, which unlike a renewal adds none
+// of its own. Should a renewal have acquired, the next one outlasts that deadline, and so disproves it.
+func (l *Lock) noteDeadline(ctx context.Context, leading bool) {
+	deadline, bounded := ctx.Deadline()
+	switch {
+	case !leading:
+		l.deadline = deadline
+	case !bounded || deadline.After(l.deadline):
+		l.deadline = time.Time{}
 	}
 }
 
@@ -125,22 +148,27 @@ func (l *Lock) Update(ctx context.Context, record resourcelock.LeaderElectionRec
 	bounded, cancel := context.WithTimeout(ctx, allowance)
 	defer cancel()
 	link := l.client.Conn().(*failover.Conn).Link()
-	if err := l.renew(bounded, duration+allowance); err != nil {
+	leading := time.Now().Before(l.until)
+	l.noteDeadline(ctx, leading)
+	if err := l.renew(bounded, duration+allowance, leading); err != nil {
 		if status.Code(err) == codes.DeadlineExceeded {
 			link.Leave() // a silent server must not take up all of the elector's tries
 		}
-		err = fmt.Errorf("lead as %q: %w", l.identity, err)
-		if !errors.Is(ctx.Err(), context.Canceled) { // a cancelled elector has told its work to stop, and may release
-			l.faltered = err
+		l.faltered = fmt.Errorf("lead as %q: %w", l.identity, err)
+		l.cancelled = func() bool { return errors.Is(ctx.Err(), context.Canceled) }
+		if !leading && l.electorEnded() {
+			// The object may have been granted, and an elector that never led releases nothing.
+			parting, cancel := context.WithTimeout(context.WithoutCancel(ctx), allowance)
+			defer cancel()
+			return errors.Join(l.faltered, l.leave(parting))
 		}
-		return err
+		return l.faltered
 	}
 	l.until, l.faltered = time.Now().Add(duration), nil
 	return nil
 }
 
-func (l *Lock) renew(ctx context.Context, ttl time.Duration) error {
-	leading := time.Now().Before(l.until)
+func (l *Lock) renew(ctx context.Context, ttl time.Duration, leading bool) error {
 	if l.seat == nil {
 		l.seat = newSeat(l.client, l.agent, l.identity, ttl)
 	}
