@@ -3,7 +3,6 @@ package ctrl
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -38,6 +37,7 @@ type Guard struct {
 	member    *Member
 	fence     *kube.Fence
 	client    client.Client
+	dryRun    bool // the manager's client changes nothing, so no stamp may either
 	prototype client.Object
 	kind      agentclient.Object // with no namespace or name
 	acquire   []agentclient.AcquireOption
@@ -49,6 +49,7 @@ type Guard struct {
 }
 
 // Guard returns a guard for the controller of a kind. Pass the same object as to the builder's For.
+// It needs the API server, for discovery.
 func (m *Member) Guard(kind client.Object, options Options) (*Guard, error) {
 	if kind == nil {
 		return nil, errors.New("a guard needs a kind; pass the same object as to the builder's For")
@@ -61,12 +62,8 @@ func (m *Member) Guard(kind client.Object, options Options) (*Guard, error) {
 	if err != nil {
 		return nil, err
 	}
-	writer, err := client.New(fence.RESTConfig(), client.Options{Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper()})
-	if err != nil {
-		return nil, fmt.Errorf("make the fenced client: %w", err)
-	}
 	g := &Guard{
-		member: m, fence: fence, client: fencedClient{Client: writer, reader: mgr.GetClient()}, prototype: kind,
+		member: m, fence: fence, prototype: kind,
 		acquire: slices.Clone(options.Acquire), ledger: ledger{entries: map[reconcile.Request]entry{}},
 	}
 	if m.config.Mode == tenurev1.Agent_SHARDED {
@@ -78,6 +75,9 @@ func (m *Member) Guard(kind client.Object, options Options) (*Guard, error) {
 		return nil, err
 	}
 	g.kind.Namespace, g.kind.Name = "", ""
+	if err := g.useClientOf(mgr.GetClient()); err != nil {
+		return nil, err
+	}
 	return g, nil
 }
 
@@ -97,6 +97,9 @@ func (g *Guard) holds(request reconcile.Request) bool {
 
 // Client returns a client that reads as the manager's does, and fences every write as
 // [kube.Fence.RESTConfig] says. A write needs the context that the wrapped reconciler was given.
+//
+// Writes have the DryRun, FieldOwner, FieldValidation, scheme and mapper of the manager's client. They
+// are sent with the manager's rest.Config, and not through an HTTPClient in its client's options.
 func (g *Guard) Client() client.Client { return g.client }
 
 type fencedClient struct {

@@ -2,12 +2,15 @@ package ctrl
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -22,12 +25,24 @@ type sighting struct {
 	inCache bool
 }
 
+// errOutOfReach says that no retry will let the manager read an object. Anyone can make a claim on such a one.
+var errOutOfReach = errors.New("this manager cannot read it")
+
+// unknownNamespace is all that tells the error of a cache that is limited to other namespaces, which has no type.
+const unknownNamespace = "unknown namespace for the cache"
+
 // look trusts the cache that an object exists, and only the API server that it does not.
 func (g *Guard) look(ctx context.Context, request reconcile.Request) (sighting, error) {
 	mgr := g.member.manager
 	s := sighting{object: g.newObject(), inCache: true}
 	err := mgr.GetCache().Get(ctx, request.NamespacedName, s.object)
+	if err != nil && strings.Contains(err.Error(), unknownNamespace) {
+		return sighting{}, fmt.Errorf("%w: its cache leaves out the namespace %q", errOutOfReach, request.Namespace)
+	}
 	if apierrors.IsNotFound(err) {
+		if err := g.checkName(request); err != nil {
+			return sighting{}, err
+		}
 		s.inCache = false
 		err = mgr.GetAPIReader().Get(ctx, request.NamespacedName, s.object)
 	}
@@ -38,6 +53,20 @@ func (g *Guard) look(ctx context.Context, request reconcile.Request) (sighting, 
 		return sighting{}, err
 	}
 	return s, nil
+}
+
+// checkName finds the requests that client-go would refuse to send.
+func (g *Guard) checkName(request reconcile.Request) error {
+	for _, segment := range []string{request.Namespace, request.Name} {
+		if problems := rest.IsValidPathSegmentName(segment); len(problems) > 0 {
+			return fmt.Errorf("%w: the name %q %s", errOutOfReach, segment, problems[0])
+		}
+	}
+	namespaced, err := g.client.IsObjectNamespaced(g.prototype)
+	if namespaced && request.Namespace == "" {
+		return fmt.Errorf("%w: a %s needs a namespace", errOutOfReach, g.kind.Kind)
+	}
+	return err
 }
 
 // interest is the reason that an object's metadata gives to ask for it.

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
@@ -49,7 +51,13 @@ type turn struct {
 }
 
 func (t *turn) take(ctx context.Context) (err error) {
-	if t.sighting, err = t.look(ctx, t.request); err != nil {
+	t.sighting, err = t.look(ctx, t.request)
+	if errors.Is(err, errOutOfReach) {
+		// Its claim stays, since it may be for another of the agent's processes.
+		log.FromContext(ctx).Info("Skipping the object", "reason", err.Error())
+		return nil
+	}
+	if err != nil {
 		return err
 	}
 	refused, stands := t.ledger.ask(t.request)
@@ -135,7 +143,7 @@ func (t *turn) work(ctx context.Context, claim *agentclient.Claim) (err error) {
 // stamp reports whether the reconciler may run. That waits for the cache to show the stamp, and so all that former holders wrote.
 func (t *turn) stamp(ctx context.Context, claim *agentclient.Claim) (ready bool, err error) {
 	version := t.object.GetResourceVersion()
-	switch err := t.fence.Stamp(ctx, t.object); {
+	switch err := t.writeStamp(ctx); {
 	case errors.Is(err, kube.ErrNotOurs):
 		log.FromContext(ctx).Info("Leaving the object to others", "reason", err.Error())
 		t.pass()
@@ -156,6 +164,15 @@ func (t *turn) stamp(ctx context.Context, claim *agentclient.Claim) (ready bool,
 	}
 	t.result.RequeueAfter = uncachedDelay
 	return false, nil
+}
+
+// writeStamp only rehearses the stamp in a dry run, with an empty patch that the fence judges in the same way.
+func (t *turn) writeStamp(ctx context.Context) error {
+	if !t.dryRun {
+		return t.fence.Stamp(ctx, t.object)
+	}
+	scratch := t.object.DeepCopyObject().(client.Object)
+	return t.client.Patch(ctx, scratch, client.RawPatch(types.MergePatchType, []byte("{}")))
 }
 
 func (t *turn) disown(ctx context.Context, claim *agentclient.Claim) error {
