@@ -61,7 +61,7 @@ owners in a label and in Events. Of several replicas, one works at a time.`,
 	flags.StringSliceVar(&f.resources, "resources", nil, "the resources to report, each as PLURAL[.VERSION][.GROUP]")
 	flags.StringSliceVar(&f.config.IgnoreKeys, "ignore-key", nil, "an annotation whose changes are no user's; a final * matches any rest")
 	flags.StringSliceVar(&f.peerings, "kopf-peering", nil, "join a Kopf peering object to an agent, as AGENT:[NAMESPACE/]NAME; repeatable")
-	flags.StringArrayVar(&f.leases, "leases", nil, "show Leases as an agent's members, as AGENT:SELECTOR; repeatable")
+	flags.StringArrayVar(&f.leases, "leases", nil, "show Leases as an agent's members, as AGENT[@NAMESPACE]:SELECTOR; repeatable")
 	flags.DurationVar(&f.leaseTTL, "lease-ttl", time.Minute, "how long a member of --leases lives after a renewal")
 	flags.StringVar(&f.kubeconfig, "kubeconfig", "", "the kubeconfig file (default: KUBECONFIG, ~/.kube/config, or the pod's service account)")
 	flags.StringVar(&f.context, "context", "", "the kubeconfig context (default: the current one)")

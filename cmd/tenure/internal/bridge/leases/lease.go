@@ -12,12 +12,16 @@ import (
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
 )
 
+func holderOf(lease *coordinationv1.Lease) string {
+	if lease.Spec.HolderIdentity == nil {
+		return ""
+	}
+	return *lease.Spec.HolderIdentity
+}
+
 // reportOf reads a Lease's holderIdentity.
 func reportOf(lease *coordinationv1.Lease) (*tenurev1.Report, error) {
-	var holder string
-	if lease.Spec.HolderIdentity != nil {
-		holder = *lease.Spec.HolderIdentity
-	}
+	holder := holderOf(lease)
 	switch parts := strings.Split(holder, ":"); {
 	case slices.Contains(parts, ""):
 	case len(parts) == 2:

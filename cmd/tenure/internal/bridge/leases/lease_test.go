@@ -9,10 +9,28 @@ import (
 
 func TestParse(t *testing.T) {
 	for flag, want := range map[string]Target{
-		"etcd:b=2, a=1": {"etcd", "a=1,b=2"}, "etcd": {}, "etcd: ": {}, "etcd:a in": {}, "Etcd:a=1": {},
+		"etcd:b=2, a=1": {"etcd", "", "a=1,b=2"}, "etcd": {}, "etcd: ": {}, "etcd:a in": {}, "Etcd:a=1": {},
+		"etcd@prod:a=1": {"etcd", "prod", "a=1"}, "etcd@:a=1": {}, "@prod:a=1": {}, "etcd@a@b:a=1": {}, "etcd@Prod:a=1": {}, "etcd@prod": {},
 	} {
 		if got, err := Parse(flag); got != want || (err != nil) != (want == Target{}) {
 			t.Errorf("Parse(%q) = %v, %v; want %v", flag, got, err, want)
+		}
+	}
+}
+
+func TestPodName(t *testing.T) {
+	for _, c := range []struct{ lease, etcd, component, want string }{
+		{"etcd-main-0", "etcd-main", memberComponent, "etcd-main-0"},
+		{"eu-1-etcd-main-12", "etcd-main", memberComponent, "etcd-main-12"},
+		{"etcd-etcd-0", "etcd", memberComponent, "etcd-0"},
+		{"myetcd-0", "etcd", memberComponent, "myetcd-0"},
+		{"web-etcd-0", "etcd", "", "web-etcd-0"},
+		{"solo", "", memberComponent, "solo"},
+	} {
+		lease := &coordinationv1.Lease{}
+		lease.Name, lease.Labels = c.lease, map[string]string{etcdLabel: c.etcd, componentLabel: c.component}
+		if got := podName(lease); got != c.want {
+			t.Errorf("the pod of %s is %s, want %s", c.lease, got, c.want)
 		}
 	}
 }

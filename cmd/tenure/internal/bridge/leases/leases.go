@@ -10,6 +10,8 @@ import (
 	"fmt"
 	"log/slog"
 	"path"
+	"slices"
+	"strings"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -17,6 +19,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
@@ -54,10 +57,11 @@ func Run(ctx context.Context, cfg Config) error {
 	if err != nil {
 		return fmt.Errorf("leases %s: %w", cfg.Target, err)
 	}
-	l := &link{cfg: cfg, kube: kube, roster: external.NewRoster(external.Config{
-		Tenure: cfg.Tenure, Agent: cfg.Target.Agent, TTL: cfg.TTL, Source: path.Join(cfg.Cluster, "leases", cfg.Target.Selector),
-	})}
 	log := cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)).With("leases", cfg.Target.String())
+	l := &link{cfg: cfg, log: log, kube: kube, roster: external.NewRoster(external.Config{
+		Tenure: cfg.Tenure, Agent: cfg.Target.Agent, TTL: cfg.TTL,
+		Source: path.Join(cfg.Cluster, "leases"+cfg.Target.scope(), cfg.Target.Selector),
+	})}
 	external.Poll(ctx, min(cfg.TTL/10, longestInterval), log, l.round)
 	return nil
 }
@@ -65,10 +69,12 @@ func Run(ctx context.Context, cfg Config) error {
 // link is the state of one [Run].
 type link struct {
 	cfg      Config
+	log      *slog.Logger
 	kube     kubernetes.Interface
 	roster   *external.Roster
 	renewals map[types.UID]renewal
 	listed   time.Time // when renewals were read
+	spanned  []string  // the namespaces of those Leases
 }
 
 func (l *link) round(ctx context.Context, problems *external.Problems) {
@@ -92,18 +98,21 @@ func (l *link) round(ctx context.Context, problems *external.Problems) {
 	}
 }
 
-// list returns the Leases that have ever been renewed, by their members' names, and notes their renewals.
+// list returns the member Leases that have ever been renewed, by their members' names, and notes their renewals.
 func (l *link) list(ctx context.Context) (map[string]*coordinationv1.Lease, error) {
-	list, err := l.kube.CoordinationV1().Leases("").List(ctx, metav1.ListOptions{LabelSelector: l.cfg.Target.Selector})
+	list, err := l.kube.CoordinationV1().Leases(l.cfg.Target.Namespace).List(ctx, metav1.ListOptions{LabelSelector: l.cfg.Target.Selector})
 	if err != nil {
 		return nil, external.KubeError("list", coordinationv1.Resource("leases"), err)
 	}
-	namesakes := map[string]int{}
+	list.Items = slices.DeleteFunc(list.Items, func(lease coordinationv1.Lease) bool { return isSnapshot(&lease) })
+	namesakes, namespaces := map[string]int{}, sets.New[string]()
 	for _, lease := range list.Items {
+		namespaces.Insert(lease.Namespace)
 		if lease.Spec.RenewTime != nil {
 			namesakes[lease.Name]++
 		}
 	}
+	l.noteNamespaces(ctx, sets.List(namespaces))
 	leases, renewals, now := map[string]*coordinationv1.Lease{}, map[types.UID]renewal{}, time.Now()
 	for _, lease := range list.Items {
 		if lease.Spec.RenewTime == nil {
@@ -119,6 +128,16 @@ func (l *link) list(ctx context.Context) (map[string]*coordinationv1.Lease, erro
 	return leases, nil
 }
 
+// noteNamespaces warns each time that the Leases come to span another set of namespaces.
+func (l *link) noteNamespaces(ctx context.Context, namespaces []string) {
+	const mostNamed = 5
+	if len(namespaces) > 1 && !slices.Equal(namespaces, l.spanned) {
+		l.log.WarnContext(ctx, "the selector matches Leases in several namespaces, so one cluster's members can hide the loss of another's; write --leases AGENT@NAMESPACE:SELECTOR",
+			"count", len(namespaces), "namespaces", strings.Join(namespaces[:min(len(namespaces), mostNamed)], ","))
+	}
+	l.spanned = namespaces
+}
+
 // keep brings one Lease to its member, which may be nil.
 func (l *link) keep(ctx context.Context, name string, lease *coordinationv1.Lease, m *tenurev1.Member, problems *external.Problems) {
 	report, err := reportOf(lease)
@@ -126,7 +145,7 @@ func (l *link) keep(ctx context.Context, name string, lease *coordinationv1.Leas
 	if problems.Add(err); err != nil || time.Since(seen) >= l.cfg.TTL {
 		return
 	}
-	switch pod, err := l.kube.CoreV1().Pods(lease.Namespace).Get(ctx, lease.Name, metav1.GetOptions{}); {
+	switch pod, err := l.kube.CoreV1().Pods(lease.Namespace).Get(ctx, podName(lease), metav1.GetOptions{}); {
 	case err == nil:
 		report.Unhealthy = !containersReady(pod)
 	case !apierrors.IsNotFound(err):
