@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 	"testing"
@@ -185,6 +186,65 @@ func TestKopfTieNeverStopsBoth(t *testing.T) {
 	p.want("go=PAUSED pod=ACTIVE witness=PAUSED", "pod")
 	p.touch("twin", alive(0, 600))
 	p.want("go=ACTIVE pod=PAUSED twin=PAUSED witness=PAUSED", "")
+}
+
+func TestKopfEmptyPeeringCreatesTheAgent(t *testing.T) {
+	t.Parallel()
+	for _, open := range []bool{false, true} {
+		t.Run(fmt.Sprint("named by a policy: ", open), func(t *testing.T) {
+			t.Parallel()
+			p := newPeering(t, "Namespaced", current)
+			if open {
+				policy := &tenurev1.Policy{Name: "all", Agent: agent, Selectors: []*tenurev1.Selector{{Kind: "ConfigMap"}}}
+				p.must(errorOf(p.tenure.ApplyPolicies(t.Context(), []*tenurev1.Policy{policy}, agentclient.ApplyOptions{})))
+			}
+			p.bridge(bridgeUser)
+			p.await("SINGLE_ACTIVE", func() string {
+				got, _ := p.tenure.GetAgent(t.Context(), agent)
+				return got.GetMode().String()
+			})
+			p.want("", "")
+			modeless, err := p.tenure.NewMember(agentclient.MemberConfig{Agent: agent, Name: "go", Priority: 5})
+			p.must(err)
+			p.start(modeless.Start)
+			p.touch("pod", alive(0, 600))
+			p.want("go=ACTIVE pod=PAUSED", "")
+		})
+	}
+}
+
+func TestKopfTiedPeersAreBothPaused(t *testing.T) {
+	t.Parallel()
+	p := newPeering(t, "Namespaced", current, older)
+	p.touch("a", alive(10, 600), current)
+	p.touch("apart", alive(1, 600), older)
+	p.join("low", 5)
+	p.bridge(bridgeUser)
+	p.want("a=ACTIVE apart=PAUSED low=PAUSED", "a")
+	p.touch("b", alive(10, 600), current)
+	p.want("a=PAUSED apart=PAUSED b=PAUSED low=PAUSED tenure.internal/tie/10=ACTIVE", "")
+	leave := p.join("high", 20)
+	p.want("a=PAUSED apart=PAUSED b=PAUSED high=ACTIVE low=PAUSED tenure.internal/tie/10=PAUSED", "")
+	leave()
+	p.want("a=PAUSED apart=PAUSED b=PAUSED low=PAUSED tenure.internal/tie/10=ACTIVE", "")
+	p.touch("a", "null")
+	p.want("apart=PAUSED b=ACTIVE low=PAUSED", "b")
+}
+
+func TestKopfPrioritiesBeyond32Bits(t *testing.T) {
+	t.Parallel()
+	p := newPeering(t, "Namespaced", current, older)
+	leave := p.join("go", math.MaxInt32)
+	p.want("go=ACTIVE", "")
+	p.touch("first", alive(1<<60, 600), current)
+	p.bridge(bridgeUser)
+	p.want("first=PAUSED go=ACTIVE", "")
+	leave()
+	p.want("first=ACTIVE", "first")
+	p.touch("second", alive(1<<60+1, 600), current)
+	p.want("first=PAUSED second=ACTIVE", "second")
+	p.touch("third", alive(1<<61, 600), older)
+	p.want("first=PAUSED second=PAUSED third=ACTIVE", "third")
 }
 
 func TestKopfFreezePausesBothSides(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"math"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -88,7 +89,7 @@ func (r *Roster) Keep(ctx context.Context, p Process) error {
 	var err error
 	switch {
 	case !Live(m):
-		err = r.register(ctx, p, report)
+		_, err = r.register(ctx, p, report)
 	case !r.Owns(m):
 		return fmt.Errorf("%q gets no member, since the agent has a live one of that name from elsewhere; rename one of the two", p.Name)
 	case m.GetEvicted() || m.GetPriority() != p.Priority || m.GetTtl().AsDuration() != r.cfg.TTL:
@@ -96,7 +97,7 @@ func (r *Roster) Keep(ctx context.Context, p Process) error {
 		if err := r.Remove(ctx, m); err != nil {
 			return err
 		}
-		err = r.register(ctx, p, report)
+		_, err = r.register(ctx, p, report)
 	case p.Seen.After(r.relayed[p.Name]) || !proto.Equal(report, m.GetReport()):
 		_, err = r.service.Heartbeat(ctx, &tenurev1.HeartbeatRequest{MemberUid: m.GetUid(), Report: report})
 	}
@@ -107,13 +108,26 @@ func (r *Roster) Keep(ctx context.Context, p Process) error {
 	return nil
 }
 
+// CreateAgent makes the agent in the roster's mode. Only an operator may apply an agent, so this registers
+// a member that outranks nobody, and removes it. If that is cut short, the next Read finds it with no process.
+func (r *Roster) CreateAgent(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, CallTimeout)
+	defer cancel()
+	report := &tenurev1.Report{Unhealthy: true, Attributes: map[string]string{sourceAttribute: r.cfg.Source}}
+	m, err := r.register(ctx, Process{Name: api.LabelPrefix + "setup", Priority: math.MinInt32}, report)
+	if err != nil {
+		return fmt.Errorf("create agent %q: %w", r.cfg.Agent, err)
+	}
+	return r.Remove(ctx, m)
+}
+
 // register needs no request ID: if its reply is lost, the next Read finds the member.
-func (r *Roster) register(ctx context.Context, p Process, report *tenurev1.Report) error {
-	_, err := r.service.Register(ctx, &tenurev1.RegisterRequest{
+func (r *Roster) register(ctx context.Context, p Process, report *tenurev1.Report) (*tenurev1.Member, error) {
+	reply, err := r.service.Register(ctx, &tenurev1.RegisterRequest{
 		Agent: r.cfg.Agent, Mode: r.cfg.Mode, Ttl: durationpb.New(r.cfg.TTL), External: true,
 		Name: p.Name, Priority: p.Priority, Report: report,
 	})
-	return err
+	return reply.GetMember(), err
 }
 
 // ConfirmPause says that a member has stopped, if it is this roster's and is PAUSING. That renews its lease too.

@@ -2,8 +2,11 @@ package kopf
 
 import (
 	"cmp"
+	"fmt"
 	"math"
+	"math/big"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/tenure-cp/tenure/api"
@@ -18,59 +21,107 @@ const (
 	renewal = 10 * time.Second
 )
 
-// processes returns the live peers of several peering objects, the highest priority first.
-// In that order, none is activated only to be paused for the next.
-func processes(objects []entries, members map[string]*tenurev1.Member, now time.Time) []external.Process {
-	priorities, tied := map[string]int32{}, map[string]bool{}
+// tiePrefix starts the name of the member that stands for a tie among the highest peers. Kopf pauses them and all
+// below them, but the server always activates one member. This is that one, and it does no work.
+const tiePrefix = api.LabelPrefix + "tie/"
+
+func isTie(member string) bool { return strings.HasPrefix(member, tiePrefix) }
+
+// standings returns the rank of each live peer of several peering objects, and which of them pause each other.
+func standings(objects []entries, now time.Time) (rankOf map[string]int32, tied map[string]bool) {
+	priorities, tied := map[string]*big.Int{}, map[string]bool{}
 	for _, object := range objects {
-		peers := object.peers(now)
-		for identity, e := range peers {
-			if known, ok := priorities[identity]; !ok || e.rank() > known {
-				priorities[identity] = e.rank()
-			}
-			for other, o := range peers {
-				tied[identity] = tied[identity] || other != identity && o.priority == e.priority
+		first := map[string]string{} // by priority
+		for identity, e := range object.peers(now) {
+			priorities[identity] = higher(priorities[identity], e.priority)
+			if other, taken := first[e.priority.String()]; taken {
+				tied[identity], tied[other] = true, true
+			} else {
+				first[e.priority.String()] = identity
 			}
 		}
 	}
+	return ranks(priorities), tied
+}
+
+// processes returns the live peers of several peering objects, the highest priority first.
+// In that order, none is activated only to be paused for the next.
+func processes(objects []entries, members map[string]*tenurev1.Member, now time.Time) []external.Process {
+	rankOf, tied := standings(objects, now)
 	// Peers of one priority pause each other. If one of them also won a tie against
 	// a member, nobody would work, so they report unhealthy, which ranks lower.
 	contested := map[int32]bool{}
 	for name, m := range members {
-		if m.GetHealth() == tenurev1.Member_READY && !m.GetEvicted() && !tied[name] {
+		if m.GetHealth() == tenurev1.Member_READY && !m.GetEvicted() && !tied[name] && !isTie(name) {
 			contested[m.GetPriority()] = true
 		}
 	}
+	top := int32(math.MinInt32)
+	for _, rank := range rankOf {
+		top = max(top, rank)
+	}
 	var all []external.Process
-	for identity, priority := range priorities {
-		all = append(all, external.Process{
-			Name: identity, Priority: priority, Seen: now.Truncate(renewal),
-			Report: &tenurev1.Report{Unhealthy: tied[identity] && contested[priority]},
-		})
+	add := func(name string, rank int32, unhealthy bool) {
+		all = append(all, external.Process{Name: name, Priority: rank, Seen: now.Truncate(renewal), Report: &tenurev1.Report{Unhealthy: unhealthy}})
+	}
+	topIsTied := false
+	for identity, rank := range rankOf {
+		add(identity, rank, tied[identity] && (contested[rank] || rank == top))
+		topIsTied = topIsTied || tied[identity] && rank == top
+	}
+	if topIsTied && !contested[top] {
+		add(fmt.Sprint(tiePrefix, top), top, false)
 	}
 	slices.SortFunc(all, func(a, b external.Process) int {
-		return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.Name, b.Name))
+		return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(healthOrder(a), healthOrder(b)), cmp.Compare(a.Name, b.Name))
 	})
 	return all
 }
 
+func healthOrder(p external.Process) int {
+	if p.Report.GetUnhealthy() {
+		return 1
+	}
+	return 0
+}
+
 // leader returns the entry that speaks, in one peering object, for the members that work or are
 // next to, or nil. A paused member gets no say: at an equal priority it would stop the winner too.
-func leader(peers entries, members map[string]*tenurev1.Member, now time.Time) (lead *entry) {
-	awaited := map[string]bool{}
-	for _, m := range members {
-		awaited[m.GetPausedBy()] = true
-	}
+func leader(peers entries, members map[string]*tenurev1.Member, now time.Time) *entry {
+	awaited, peerRanks := map[string]bool{}, map[int32]bool{}
 	for name, m := range members {
-		if _, listed := peers[name]; listed && m.GetExternal() {
+		awaited[m.GetPausedBy()] = true
+		if peers.include(name, m) {
+			peerRanks[m.GetPriority()] = true
+		}
+	}
+	var lead *tenurev1.Member
+	for name, m := range members {
+		if peers.include(name, m) || isTie(name) && peerRanks[m.GetPriority()] {
 			continue // It speaks for itself.
 		}
 		working := m.GetActivity() == tenurev1.Member_ACTIVE || m.GetActivity() == tenurev1.Member_PAUSING
-		if (working || awaited["member "+name]) && (lead == nil || m.GetPriority() > lead.rank()) {
-			lead = &entry{priority: int64(m.GetPriority()), lifetime: lifetime, lastSeen: now}
+		if (working || awaited["member "+name]) && (lead == nil || m.GetPriority() > lead.GetPriority()) {
+			lead = m
 		}
 	}
-	return lead
+	if lead == nil {
+		return nil
+	}
+	// A peer's own priority may be far above its member's, and the entry must pause it all the same.
+	priority := big.NewInt(int64(lead.GetPriority()))
+	for name, peer := range peers {
+		if m := members[name]; m.GetExternal() && m.GetPriority() <= lead.GetPriority() {
+			priority = higher(priority, peer.priority)
+		}
+	}
+	return &entry{priority: priority, lifetime: lifetime, lastSeen: now}
+}
+
+// include reports whether a member stands for one of these peers.
+func (all entries) include(name string, m *tenurev1.Member) bool {
+	_, listed := all[name]
+	return listed && m.GetExternal()
 }
 
 // frost returns the entry that stands for an agent's freeze, or nil. It needs no bridge to last, or to end.
@@ -80,13 +131,13 @@ func frost(peers entries, freeze *tenurev1.Agent_Freeze, now time.Time) *entry {
 		return nil
 	}
 	left := end.Sub(now).Truncate(time.Second) + time.Second
-	e := &entry{priority: math.MaxInt32, lifetime: left, lastSeen: end.Add(-left)}
+	e := &entry{priority: big.NewInt(math.MaxInt32), lifetime: left, lastSeen: end.Add(-left)}
 	if freeze.BelowPriority != nil {
-		e.priority = int64(freeze.GetBelowPriority()) - 1 // Kopf pauses for an equal priority too.
+		e.priority = big.NewInt(int64(freeze.GetBelowPriority()) - 1) // Kopf pauses for an equal priority too.
 		return e
 	}
 	for _, peer := range peers {
-		e.priority = max(e.priority, peer.priority)
+		e.priority = higher(e.priority, peer.priority)
 	}
 	return e
 }
@@ -96,7 +147,7 @@ func changes(object entries, agent *tenurev1.Agent, members map[string]*tenurev1
 	peers, patch := object.peers(now), map[string]*entry{}
 	set := func(identity string, want *entry, slack time.Duration) {
 		have, present := object[identity]
-		if present != (want != nil) || present && (have.priority != want.priority || have.deadline().Sub(want.deadline()).Abs() > slack) {
+		if present != (want != nil) || present && (have.priority.Cmp(want.priority) != 0 || have.deadline().Sub(want.deadline()).Abs() > slack) {
 			patch[identity] = want
 		}
 	}

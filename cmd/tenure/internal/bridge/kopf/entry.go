@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"math/big"
 	"strings"
 	"time"
 
@@ -20,7 +21,7 @@ const (
 
 // entry is one key of a peering object's status.
 type entry struct {
-	priority int64
+	priority *big.Int
 	lifetime time.Duration // whole seconds
 	lastSeen time.Time
 }
@@ -37,9 +38,9 @@ func parseEntry(raw json.RawMessage, now time.Time) (entry, error) {
 	if err := json.Unmarshal(raw, &wire); err != nil {
 		return entry{}, errors.New("it should be an object with a numeric priority and lifetime, and a time as lastseen")
 	}
-	e := entry{priority: whole(cmp.Or(wire.Priority, "0"), 1<<53), lifetime: defaultLifetime, lastSeen: now}
+	e := entry{priority: whole(cmp.Or(wire.Priority, "0")), lifetime: defaultLifetime, lastSeen: now}
 	if wire.Lifetime != "" {
-		e.lifetime = time.Duration(whole(wire.Lifetime, math.MaxInt32)) * time.Second
+		e.lifetime = time.Duration(bounded(wire.Lifetime, math.MaxInt32)) * time.Second
 	}
 	if wire.LastSeen == "" {
 		return e, nil
@@ -53,10 +54,19 @@ func parseEntry(raw json.RawMessage, now time.Time) (entry, error) {
 	return entry{}, fmt.Errorf("its lastseen %q should be a time such as \"2026-01-01T10:00:00+00:00\"", wire.LastSeen)
 }
 
-// whole bounds a number that Python does not.
-func whole(n json.Number, limit float64) int64 {
+// whole reads a number as exactly as the API server stores it: as an int64, or else as a float64.
+func whole(n json.Number) *big.Int {
+	if exact, err := n.Int64(); err == nil {
+		return big.NewInt(exact)
+	}
+	near, _ := big.NewFloat(bounded(n, math.MaxFloat64)).Int(nil)
+	return near
+}
+
+// bounded limits a number that Python does not.
+func bounded(n json.Number, limit float64) float64 {
 	f, _ := n.Float64() // It fails only on overflow, and then returns an infinity.
-	return int64(max(-limit, min(f, limit)))
+	return max(-limit, min(f, limit))
 }
 
 // MarshalJSON writes the entry as Kopf does.
@@ -66,9 +76,6 @@ func (e entry) MarshalJSON() ([]byte, error) {
 }
 
 func (e entry) deadline() time.Time { return e.lastSeen.Add(e.lifetime) }
-
-// rank is the entry's priority as a member's.
-func (e entry) rank() int32 { return int32(max(math.MinInt32, min(e.priority, math.MaxInt32))) }
 
 // entries is a peering object's status, by identity.
 type entries map[string]entry
@@ -88,7 +95,7 @@ func (all entries) peers(now time.Time) entries {
 func (all entries) pause(identity string, now time.Time) bool {
 	self, listed := all[identity]
 	for other, e := range all {
-		if listed && other != identity && now.Before(e.deadline()) && e.priority >= self.priority {
+		if listed && other != identity && now.Before(e.deadline()) && e.priority.Cmp(self.priority) >= 0 {
 			return true
 		}
 	}

@@ -88,16 +88,18 @@ func (l *link) agent(ctx context.Context) (*tenurev1.Agent, error) {
 	ctx, cancel := context.WithTimeout(ctx, external.CallTimeout)
 	defer cancel()
 	agent, err := l.tenure.GetAgent(ctx, l.target.Agent)
-	if errors.Is(err, agentclient.ErrNotFound) {
-		return &tenurev1.Agent{Name: l.target.Agent}, nil // The first peer creates it.
-	}
-	if err != nil {
+	if err != nil && !errors.Is(err, agentclient.ErrNotFound) {
 		return nil, fmt.Errorf("get the agent: %w", err)
 	}
-	if mode := agent.GetMode(); mode != tenurev1.Agent_SINGLE_ACTIVE && mode != tenurev1.Agent_MODE_UNSPECIFIED {
+	switch mode := agent.GetMode(); mode {
+	case tenurev1.Agent_SINGLE_ACTIVE:
+		return agent, nil
+	case tenurev1.Agent_MODE_UNSPECIFIED:
+		// This cannot wait for the first peer: a member that came before it and named no mode would make the agent ALL_ACTIVE.
+		return &tenurev1.Agent{Name: l.target.Agent, Freeze: agent.GetFreeze()}, l.roster.CreateAgent(ctx)
+	default:
 		return nil, fmt.Errorf("agent %q is %s, and Kopf peering needs SINGLE_ACTIVE; change its mode, or name another agent", l.target.Agent, mode)
 	}
-	return agent, nil
 }
 
 // admit brings Kopf's side to Tenure.
@@ -146,7 +148,7 @@ func (l *link) announce(ctx context.Context, agent *tenurev1.Agent, problems *ex
 	for name, m := range members {
 		// An entry that pauses the peer is all the confirmation there can be. With no cause left, none is coming.
 		told := slices.ContainsFunc(l.peerings, func(p *peering) bool { return p.entries.pause(name, now) })
-		if l.seen[name] && (told || m.GetPausedBy() == "") {
+		if l.seen[name] && (told || isTie(name) || m.GetPausedBy() == "") {
 			problems.Add(l.roster.ConfirmPause(ctx, m))
 		}
 	}

@@ -1,6 +1,10 @@
 package kopf
 
 import (
+	"encoding/json"
+	"maps"
+	"math"
+	"math/big"
 	"testing"
 	"time"
 )
@@ -22,8 +26,10 @@ func TestParseEntry(t *testing.T) {
 		`{}`: `{"priority":0,"lifetime":60,"lastseen":"2026-01-01T10:00:00.000000+00:00"}`,
 		`{"priority":-3,"lifetime":"5","lastseen":"2026-01-01T09:00:00.123456","new":1}`: `{"priority":-3,"lifetime":5,"lastseen":"2026-01-01T09:00:00.123456+00:00"}`,
 		`{"lifetime":0,"lastseen":"2026-01-01T09:00:00+02:00"}`:                          `{"priority":0,"lifetime":0,"lastseen":"2026-01-01T07:00:00.000000+00:00"}`,
-		`{"lifetime":1e30}`: `{"priority":0,"lifetime":2147483647,"lastseen":"2026-01-01T10:00:00.000000+00:00"}`,
-		`"text"`:            "", `{"priority":"high"}`: "", `{"lastseen":"yesterday"}`: "",
+		`{"lifetime":1e30}`:                `{"priority":0,"lifetime":2147483647,"lastseen":"2026-01-01T10:00:00.000000+00:00"}`,
+		`{"priority":1767261600000000001}`: `{"priority":1767261600000000001,"lifetime":60,"lastseen":"2026-01-01T10:00:00.000000+00:00"}`,
+		`{"priority":1e20}`:                `{"priority":100000000000000000000,"lifetime":60,"lastseen":"2026-01-01T10:00:00.000000+00:00"}`,
+		`"text"`:                           "", `{"priority":"high"}`: "", `{"lastseen":"yesterday"}`: "",
 	} {
 		var got []byte
 		if e, err := parseEntry([]byte(raw), now); err == nil {
@@ -32,6 +38,21 @@ func TestParseEntry(t *testing.T) {
 		if string(got) != want {
 			t.Errorf("%s reads as %q, want %q", raw, got, want)
 		}
+	}
+}
+
+func TestRanksKeepTheOrder(t *testing.T) {
+	const top, bottom = math.MaxInt32, math.MinInt32
+	want := map[string]int32{
+		"1e999": top, "1e20": top - 1, "9007199254740993": top - 2, "9007199254740992": top - 3, "2147483647": top - 4,
+		"7": 7, "7.0": 7, "-7": -7, "-2147483648": bottom + 2, "-4294967296": bottom + 1, "-1e20": bottom,
+	}
+	priorities := map[string]*big.Int{}
+	for text := range want {
+		priorities[text] = whole(json.Number(text))
+	}
+	if got := ranks(priorities); !maps.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
 	}
 }
 

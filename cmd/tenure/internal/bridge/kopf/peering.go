@@ -84,8 +84,9 @@ func (p *peering) write(ctx context.Context, status map[string]*entry, problems 
 func shows(object *unstructured.Unstructured, status map[string]*entry) bool {
 	for identity, e := range status {
 		seen, found, _ := unstructured.NestedString(object.Object, "status", identity, "lastseen")
-		priority, _, _ := unstructured.NestedInt64(object.Object, "status", identity, "priority")
-		if found != (e != nil) || found && (priority != e.priority || seen != e.lastSeen.UTC().Format(lastSeenLayout)) {
+		stored, _, _ := unstructured.NestedFieldNoCopy(object.Object, "status", identity, "priority")
+		priority := whole(json.Number(fmt.Sprint(stored)))
+		if found != (e != nil) || found && (priority.Cmp(e.priority) != 0 || seen != e.lastSeen.UTC().Format(lastSeenLayout)) {
 			return false
 		}
 	}
