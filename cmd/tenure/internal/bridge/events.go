@@ -37,12 +37,7 @@ func (p *pass) announceOwner(ctx context.Context, name types.NamespacedName, e e
 	if !p.record(ctx, name, e.uid, claim.GetEtag(), event) {
 		return false
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if now := p.objects[name]; now.uid == e.uid {
-		now.announced = claim.GetAgent()
-		p.objects[name] = now
-	}
+	p.update(name, e.uid, func(e *entry) { e.announced = claim.GetAgent() })
 	return true
 }
 

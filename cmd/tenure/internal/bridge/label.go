@@ -123,7 +123,7 @@ func (p *pass) settle(ctx context.Context, name types.NamespacedName) bool {
 	}
 	want, done := e.marks.corrected(claim), true
 	if want != e.marks {
-		err := p.patch(ctx, name, e, want)
+		err := p.repair(ctx, name, e, want)
 		if apierrors.IsConflict(err) || apierrors.IsNotFound(err) || ctx.Err() != nil {
 			return false
 		}

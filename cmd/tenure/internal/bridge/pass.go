@@ -49,6 +49,7 @@ type entry struct {
 	fingerprint string
 	marks       marks
 	announced   string // its owner, as far as a reader of its Events knows
+	streak      streak
 }
 
 // serve runs one pass.
@@ -158,6 +159,16 @@ func (p *pass) lookUp(name types.NamespacedName) (e entry, owner string, exists 
 	return e, p.owners[name], exists
 }
 
+// update changes an object's entry, unless the object has gone or been replaced.
+func (p *pass) update(name types.NamespacedName, uid types.UID, edit func(*entry)) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if e := p.objects[name]; e.uid == uid {
+		edit(&e)
+		p.objects[name] = e
+	}
+}
+
 // remember comes after Tenure has been told, so that no label is judged before its object's owner is decided.
 func (p *pass) remember(changes []change) {
 	p.mu.Lock()
@@ -170,7 +181,7 @@ func (p *pass) remember(changes []change) {
 		before, known := p.objects[c.name]
 		same := known && before.uid == c.entry.uid
 		if same {
-			c.entry.announced = before.announced
+			c.entry.announced, c.entry.streak = before.announced, before.streak
 		}
 		if p.objects[c.name] = c.entry; !same || before.marks != c.entry.marks {
 			p.queue.Add(c.name)
