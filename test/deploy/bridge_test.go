@@ -115,3 +115,25 @@ bridge:
 	wantError(t, errOf(asBridge("agent apply owner")), "lacks the role operator")
 	wantError(t, errOf(asBridge("claim run --cluster prod --agent owner Job/other -- true")), "may not")
 }
+
+func TestLeasesOfOneNamespaceNeedNoRightsElsewhere(t *testing.T) {
+	t.Parallel()
+	r := newRelease(t)
+	r.install(fmt.Sprintf(`
+bridge:
+  enabled: true
+  leases:
+    - {agent: etcd-main, namespace: %[1]s, selector: etcd=main}
+    - {agent: etcd-events, namespace: %[1]s, selector: etcd=events}`, r.namespace))
+	r.checkRights("tenure-bridge",
+		[]string{"list leases.coordination.k8s.io", "get pods"},
+		[]string{"list leases.coordination.k8s.io any default", "get pods any default"})
+	must(t, errOf(admin.CoordinationV1().Leases(r.namespace).Create(t.Context(), &coordinationv1.Lease{
+		ObjectMeta: metav1.ObjectMeta{Name: "etcd-0", Labels: map[string]string{"etcd": "main"}},
+		Spec:       coordinationv1.LeaseSpec{HolderIdentity: new("1:Leader"), RenewTime: new(metav1.NowMicro())},
+	}, metav1.CreateOptions{})))
+	server := r.start("tenure", t.TempDir(), nil)
+	r.start("tenure-bridge", t.TempDir(), server)
+	operator := server.operator()
+	eventually(t, func() error { return saying("etcd-0")(operator("member list --agent etcd-main")) })
+}

@@ -90,7 +90,8 @@ bridge:
   ignoreKeys: []
   # Each as {agent: sync, name: default}, with a namespace too for a KopfPeering.
   kopfPeerings: []
-  # Each as {agent: etcd-main, selector: app.kubernetes.io/part-of=etcd-main}.
+  # Each as {agent: etcd-main, namespace: prod, selector: app.kubernetes.io/part-of=etcd-main}.
+  # With no namespace, the Leases of all namespaces are members of the one agent.
   leases: []
   # More flags of "tenure bridge", such as --lease-ttl=2m.
   extraArgs: []

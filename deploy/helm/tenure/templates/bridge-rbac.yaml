@@ -12,13 +12,15 @@
 {{- if .Values.bridge.resources }}
   {{- $rules = append $rules (dict "apiGroups" (list "") "resources" (list "events") "verbs" (list "create" "patch")) }}
 {{- end }}
-{{- if .Values.bridge.leases }}
-  {{- $rules = append $rules (dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") "verbs" (list "list")) }}
-  {{- $rules = append $rules (dict "apiGroups" (list "") "resources" (list "pods") "verbs" (list "get")) }}
-{{- end }}
 
 {{- /* By namespace, where "" is the whole cluster. */}}
 {{- $grants := dict "" $rules }}
+{{- range .Values.bridge.leases }}
+  {{- $namespace := .namespace | default "" }}
+  {{- $leases := dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") "verbs" (list "list") }}
+  {{- $pods := dict "apiGroups" (list "") "resources" (list "pods") "verbs" (list "get") }}
+  {{- $_ := set $grants $namespace (concat (get $grants $namespace | default list) (list $leases $pods) | uniq) }}
+{{- end }}
 {{- range .Values.bridge.kopfPeerings }}
   {{- $namespace := .namespace | default "" }}
   {{- $resource := ternary "clusterkopfpeerings" "kopfpeerings" (empty $namespace) }}

@@ -19,7 +19,7 @@
   {{- $args = append $args (print "--kopf-peering=" .agent ":" (list .namespace .name | compact | join "/")) }}
 {{- end }}
 {{- range $v.bridge.leases }}
-  {{- $args = append $args (print "--leases=" .agent ":" .selector) }}
+  {{- $args = append $args (print "--leases=" (list .agent .namespace | compact | join "@") ":" .selector) }}
 {{- end }}
 apiVersion: apps/v1
 kind: Deployment
