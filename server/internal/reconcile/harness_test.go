@@ -34,7 +34,7 @@ type replica struct {
 	etcd    *embedded.Etcd
 	log     syncLog
 	running sync.WaitGroup
-	stop    func()
+	cancel  context.CancelFunc
 }
 
 func newReplica(t *testing.T, quota int64) *replica {
@@ -45,11 +45,7 @@ func newReplica(t *testing.T, quota int64) *replica {
 func openReplica(t *testing.T, dir string, quota int64) *replica {
 	ctx, cancel := context.WithCancel(t.Context())
 	r := &replica{t: t, ctx: ctx, etcd: must(embedded.Start(ctx, embedded.Config{Dir: dir, QuotaBytes: quota, UnsafeNoSync: true}))}
-	r.stop = func() {
-		cancel()
-		r.running.Wait()
-		r.etcd.Close()
-	}
+	r.cancel = cancel
 	t.Cleanup(r.stop)
 	st := must(store.Open(ctx, store.Config{Client: r.etcd.Client()}))
 	r.Config = Config{
@@ -60,6 +56,12 @@ func openReplica(t *testing.T, dir string, quota int64) *replica {
 	r.run(r.Engine.Run)
 	r.await("etcd has said how full it is", func() bool { return st.Ready() && st.Space().Quota > 0 })
 	return r
+}
+
+func (r *replica) stop() {
+	r.cancel()
+	r.running.Wait()
+	r.etcd.Close()
 }
 
 func (r *replica) run(part func(context.Context) error) {
