@@ -5,10 +5,13 @@ import (
 	grpcproto "google.golang.org/grpc/encoding/proto"
 	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/proto"
+
+	"github.com/tenure-cp/tenure/server/internal/limit"
 )
 
 // snugCodec encodes a reply into a buffer of its own size. gRPC's codec takes 1 MiB for anything
 // above 32 KiB, which comes to gigabytes when a thousand watchers ask for their snapshots at once.
+// It leaves a request empty if that is too large to decode, for [callGuard] to refuse.
 type snugCodec struct{ encoding.CodecV2 }
 
 func newCodec() encoding.CodecV2 { return snugCodec{encoding.GetCodecV2(grpcproto.Name)} }
@@ -20,4 +23,12 @@ func (c snugCodec) Marshal(reply any) (mem.BufferSlice, error) {
 	}
 	wire, err := proto.Marshal(message)
 	return mem.BufferSlice{mem.SliceBuffer(wire)}, err
+}
+
+func (c snugCodec) Unmarshal(data mem.BufferSlice, request any) error {
+	message, ok := request.(proto.Message)
+	if !ok {
+		return c.CodecV2.Unmarshal(data, request)
+	}
+	return limit.Decode(data, message)
 }

@@ -57,7 +57,8 @@ func (f frontend) run(ctx context.Context) error {
 	abort, abortNow := context.WithCancel(context.WithoutCancel(ctx))
 	defer abortNow()
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return served("gRPC", f.rpc.Serve(handshakeListener{f.grpcListener, abort})) })
+	grpcListener := handshakeListener{f.limiter.Listener(f.grpcListener), abort}
+	group.Go(func() error { return served("gRPC", f.rpc.Serve(grpcListener)) })
 	group.Go(func() error { return served("the REST gateway", f.rpc.Serve(pipe)) })
 	group.Go(func() error { return served("HTTP", rest.Serve(f.security.secureHTTP(f.httpListener))) })
 	<-ctx.Done()
@@ -79,7 +80,7 @@ func dialPipe(pipe *bufconn.Listener) (*grpc.ClientConn, error) {
 	return grpc.NewClient("passthrough:///gateway",
 		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return pipe.DialContext(ctx) }),
 		grpc.WithTransportCredentials(insecure.NewCredentials()),
-		grpc.WithStaticStreamWindowSize(streamWindowBytes),
+		grpc.WithStaticStreamWindowSize(pipeWindowBytes),
 		grpc.WithStaticConnWindowSize(connWindowBytes),
 	)
 }

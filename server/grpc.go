@@ -8,7 +8,6 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/keepalive"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/tenure-cp/tenure/api"
 	"github.com/tenure-cp/tenure/server/internal/limit"
@@ -24,6 +23,8 @@ const (
 	// Fixed windows spare every connection the pings with which gRPC would size them.
 	streamWindowBytes = 1 << 20
 	connWindowBytes   = 4 << 20
+	// What the gateway takes of a stream ahead of its reader. The pipe has no delay for a window to cover.
+	pipeWindowBytes = 64 << 10
 	// A worker keeps its grown stack from call to call. Calls mostly wait for a
 	// commit, so there are many more workers than cores; the overflow gets new goroutines.
 	streamWorkers = 256
@@ -35,6 +36,7 @@ func newGRPCServer(logger *slog.Logger, extra ...grpc.ServerOption) *grpc.Server
 	return grpc.NewServer(append([]grpc.ServerOption{
 		grpc.ChainUnaryInterceptor(guard.unary),
 		grpc.ChainStreamInterceptor(guard.stream),
+		grpc.ForceServerCodecV2(newCodec()),
 		grpc.MaxRecvMsgSize(maxReceiveBytes),
 		grpc.MaxHeaderListSize(maxHeaderBytes),
 		grpc.ConnectionTimeout(handshakeTimeout),
@@ -46,6 +48,11 @@ func newGRPCServer(logger *slog.Logger, extra ...grpc.ServerOption) *grpc.Server
 		grpc.NumStreamWorkers(streamWorkers),
 		grpc.WaitForHandlers(true), // the store closes next
 	}, extra...)...)
+}
+
+// delivering returns the option that follows replies to their readers. It goes before all that look at replies.
+func delivering(l *limit.Limiter) []grpc.ServerOption {
+	return []grpc.ServerOption{grpc.ChainUnaryInterceptor(l.Deliver)}
 }
 
 // limiting returns the options that apply a limiter. They go after those that authenticate.
@@ -60,7 +67,7 @@ type callGuard struct{ logger *slog.Logger }
 
 func (g callGuard) unary(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (reply any, err error) {
 	defer g.contain(info.FullMethod, &err)
-	if err := checkSize(request); err != nil {
+	if err := limit.Refusal(request); err != nil {
 		return nil, err
 	}
 	return handler(ctx, request)
@@ -84,12 +91,5 @@ func (s sizedStream) RecvMsg(request any) error {
 	if err := s.ServerStream.RecvMsg(request); err != nil {
 		return err
 	}
-	return checkSize(request)
-}
-
-func checkSize(request any) error {
-	if message, ok := request.(proto.Message); ok && proto.Size(message) > api.MaxRequestBytes {
-		return api.OverLimit("request", "is larger than %d MiB; split it into smaller ones", api.MaxRequestBytes>>20)
-	}
-	return nil
+	return limit.Refusal(request)
 }

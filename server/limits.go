@@ -3,6 +3,7 @@ package server
 import (
 	"cmp"
 	"errors"
+	"iter"
 	"math"
 
 	"github.com/tenure-cp/tenure/api"
@@ -41,9 +42,9 @@ func (l Limits) validate() error {
 	return nil
 }
 
-func (l Limits) config(unread func(api.Reason)) limit.Config {
+func (l Limits) config(unread func(api.Reason), stored func(iter.Seq[api.Object]) limit.Stored) limit.Config {
 	return limit.Config{
 		Rate: l.CallerRate, Burst: l.CallerBurst, InFlight: cmp.Or(l.MaxInFlight, DefaultMaxInFlight),
-		Watches: cmp.Or(l.MaxWatches, DefaultMaxWatches), Waits: cmp.Or(l.MaxWaits, DefaultMaxWaits), Unread: unread,
+		Watches: cmp.Or(l.MaxWatches, DefaultMaxWatches), Waits: cmp.Or(l.MaxWaits, DefaultMaxWaits), Unread: unread, Stored: stored,
 	}
 }

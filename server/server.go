@@ -143,9 +143,9 @@ func (s *Server) serve(ctx context.Context, st *store.Store, grpcListener, httpL
 		Store: st, Engine: eng, Logger: logger, HistoryRetention: s.cfg.HistoryRetention,
 		Compaction: s.cfg.Compaction, Sole: s.cfg.embedsEtcd(),
 	})
-	limiter := limit.New(s.cfg.Limits.config(metrics.Refused))
+	limiter := limit.New(s.cfg.Limits.config(metrics.Refused, eng.Stored))
 	metrics.Follow(st, limiter)
-	rpc := newGRPCServer(logger, slices.Concat(tracing, metrics.ServerOptions(), s.security.admission(), limiting(limiter), s.security.gate.Authorize(eng))...)
+	rpc := newGRPCServer(logger, slices.Concat(tracing, delivering(limiter), metrics.ServerOptions(), s.security.admission(), limiting(limiter), s.security.gate.Authorize(eng))...)
 	service.Register(rpc, eng, logger)
 	health := registerHealth(rpc, ready)
 	reflection.Register(rpc)

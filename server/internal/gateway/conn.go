@@ -32,10 +32,17 @@ func (c bindingConn) Invoke(ctx context.Context, method string, request, reply a
 	if err := c.decoding.bind(ctx, request); err != nil {
 		return err
 	}
+	if w, followed := writerFrom(ctx); followed {
+		ctx = w.delivery.Outgoing(ctx)
+		opts = append(opts, grpc.ForceCodecV2(newKeepLarge(w)))
+	}
 	return c.next.Invoke(ctx, method, request, reply, append(opts, largeReplies)...)
 }
 
 func (c bindingConn) NewStream(ctx context.Context, desc *grpc.StreamDesc, method string, opts ...grpc.CallOption) (grpc.ClientStream, error) {
+	if w, followed := writerFrom(ctx); followed {
+		w.stream = true
+	}
 	stream, err := c.next.NewStream(ctx, desc, method, append(opts, largeReplies)...)
 	if err != nil {
 		return nil, err

@@ -11,9 +11,8 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/tenure-cp/tenure/api"
+	"github.com/tenure-cp/tenure/server/internal/limit"
 )
-
-var errTooLarge = api.OverLimit("request", "is larger than %d MiB; split it into smaller ones", api.MaxRequestBytes>>20)
 
 // withReason gives a reason to the errors that come from gRPC or the runtime, and so lack one.
 func withReason(err error) *api.Error {
@@ -24,7 +23,7 @@ func withReason(err error) *api.Error {
 	case codes.InvalidArgument:
 		return api.Invalid("request", "is malformed: %s", s.Message())
 	case codes.ResourceExhausted:
-		return errTooLarge
+		return limit.ErrTooLarge
 	case codes.Unavailable, codes.Canceled, codes.DeadlineExceeded:
 		return api.Errorf(api.ReasonStoreUnavailable, "the call was cut short (%s) and may have taken effect; try again", s.Message())
 	default:

@@ -53,12 +53,13 @@ func New(cfg Config) (*http.Server, error) {
 	}
 	noHeaders := func(string) (string, bool) { return "", false }
 	mux, err := newMux(cfg,
-		runtime.WithMiddlewares(requireReader(cfg.Gate), limits{cfg.Limiter}.admit, captureInput),
+		runtime.WithMiddlewares(requireReader(cfg.Gate), limits{cfg.Limiter}.admit, followReader(cfg.Limiter), captureInput),
 		runtime.WithMarshalerOption(runtime.MIMEWildcard, replies),
 		runtime.WithErrorHandler(limits{cfg.Limiter}.handleError),
 		runtime.WithStreamErrorHandler(handleStreamError),
 		runtime.WithRoutingErrorHandler(methods.handleRoutingError),
 		runtime.WithForwardResponseOption(limitWrite),
+		runtime.WithForwardResponseOption(writeLarge),
 		runtime.WithWriteContentLength(),
 		// A caller must not be able to write metadata that the server takes for the gateway's.
 		runtime.WithIncomingHeaderMatcher(noHeaders),

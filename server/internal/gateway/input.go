@@ -56,7 +56,7 @@ func readInput(r *http.Request) (input, error) {
 	}
 	if len(body) > api.MaxRequestBytes {
 		_, _ = io.CopyN(io.Discard, r.Body, drainBytes) // the answer is the same however it ends
-		return input{}, errTooLarge
+		return input{}, limit.ErrTooLarge
 	}
 	if !utf8.ValidString(r.URL.Path) {
 		return input{}, api.Invalid("path", "is not valid UTF-8")
@@ -80,6 +80,9 @@ func (in input) bind(request proto.Message) error {
 	}
 	if err := refuseQuery(in.query); err != nil || !hasBody {
 		return err
+	}
+	if refusal := limit.CheckJSON(request.ProtoReflect().Descriptor(), in.body); refusal != nil {
+		return refusal
 	}
 	fromPath := proto.Clone(request)
 	if err := bindBody(request, in.body); err != nil {

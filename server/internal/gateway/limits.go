@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"context"
+	"errors"
 	"io"
 	"net/http"
 
@@ -33,6 +34,9 @@ func (l limits) admit(next runtime.HandlerFunc) runtime.HandlerFunc {
 }
 
 func (l limits) handleError(_ context.Context, _ *runtime.ServeMux, _ runtime.Marshaler, w http.ResponseWriter, r *http.Request, err error) {
+	if errors.Is(err, errAnswered) {
+		return
+	}
 	refusal := withReason(err)
 	l.NoteRefusal(r, refusal)
 	writeError(w, refusal)

@@ -11,6 +11,7 @@ import (
 
 // Codec returns a codec that is made to decode only a few large requests at once.
 // Decoding comes before the gate, so a burst of batches could otherwise crowd out a heartbeat.
+// It also encodes the replies that [Limiter.Deliver] follows.
 func (l *Limiter) Codec(inner encoding.CodecV2) encoding.CodecV2 {
 	return codec{CodecV2: inner, gate: l.gate, turns: make(chan struct{}, runtime.GOMAXPROCS(0))}
 }
@@ -31,4 +32,17 @@ func (c codec) Unmarshal(data mem.BufferSlice, request any) error {
 		defer func() { <-c.turns }()
 	}
 	return c.CodecV2.Unmarshal(data, request)
+}
+
+func (c codec) Marshal(answer any) (mem.BufferSlice, error) {
+	r, followed := answer.(*reply)
+	if !followed {
+		return c.CodecV2.Marshal(answer)
+	}
+	encoded, err := c.CodecV2.Marshal(r.Message)
+	if err != nil {
+		r.delivery.End()
+		return nil, err
+	}
+	return r.follow(encoded), nil
 }

@@ -37,7 +37,14 @@ func (g *gate) full() bool { return g.queued.Load()/queueFactor >= g.size }
 type place struct {
 	gate   *gate
 	weight int64
-	inside bool
+	// queueWeight can exceed the gate's size, since it also stands for the memory of the decoded request.
+	queueWeight int64
+	inside      bool
+}
+
+func (g *gate) placeFor(request any) place {
+	queueWeight := max(min(weightOf(request), g.size), decodedWeight(request))
+	return place{gate: g, weight: min(queueWeight, g.size), queueWeight: queueWeight}
 }
 
 type placeKey struct{}
@@ -46,21 +53,30 @@ type placeKey struct{}
 func (p *place) enter(ctx context.Context) error {
 	g := p.gate
 	if !g.places.TryAcquire(p.weight) {
-		defer g.queued.Add(-p.weight)
-		if ahead := g.queued.Add(p.weight) - p.weight; ahead/queueFactor >= g.size {
+		defer g.queued.Add(-p.queueWeight)
+		if ahead := g.queued.Add(p.queueWeight) - p.queueWeight; ahead/queueFactor >= g.size {
 			return errBusy
 		}
-		bounded, cancel := context.WithTimeout(ctx, maxQueueing)
-		defer cancel()
-		if g.places.Acquire(bounded, p.weight) != nil {
-			if ctx.Err() != nil {
-				return status.FromContextError(ctx.Err()).Err()
-			}
-			return errBusy
+		if err := queueFor(ctx, g.places, p.weight, errBusy); err != nil {
+			return err
 		}
 	}
 	p.entered()
 	return nil
+}
+
+// queueFor takes a share of a semaphore, or returns refusal if that takes too long.
+func queueFor(ctx context.Context, shares *semaphore.Weighted, share int64, refusal error) error {
+	bounded, cancel := context.WithTimeout(ctx, maxQueueing)
+	defer cancel()
+	switch {
+	case shares.Acquire(bounded, share) == nil:
+		return nil
+	case ctx.Err() != nil:
+		return status.FromContextError(ctx.Err()).Err()
+	default:
+		return refusal
+	}
 }
 
 func (p *place) entered() {

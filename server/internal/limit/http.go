@@ -50,7 +50,7 @@ func (l *Limiter) Admit(r *http.Request) (io.ReadCloser, *api.Error) {
 
 // NoteRefusal takes the error that a REST request got, so that the next ones from its caller can be refused unread.
 func (l *Limiter) NoteRefusal(r *http.Request, refusal *api.Error) {
-	if l.rates != nil && refusal.Reason == api.ReasonRateLimited && refusal.Message != errBusy.Message {
+	if l.rates != nil && refusal.Reason == api.ReasonRateLimited && refusal.Message != errBusy.Message && refusal.Message != errNoRoom.Message {
 		l.rates.bar(laneOfRequest(r), sourceOfRequest(r), refusal.RetryAfter)
 	}
 }

@@ -7,13 +7,19 @@
 // A call's caller and weight are known only once it has been read and authenticated.
 // So each limit is also checked on the headers alone, which refuses calls unread for
 // as long as the limit stays reached.
+//
+// Memory has three bounds of its own. A request's entries are counted before it is decoded.
+// A call whose reply can be far larger than its request reserves room before it runs. And the
+// readers that keep replies or watches waiting share one budget, past which they are cut off.
 package limit
 
 import (
 	"context"
+	"iter"
 	"strings"
 	"sync/atomic"
 
+	"golang.org/x/sync/semaphore"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/tap"
@@ -23,7 +29,7 @@ import (
 	"github.com/tenure-cp/tenure/server/internal/auth"
 )
 
-// Config holds the limits of one replica. Only Rate, Burst and Unread may be zero.
+// Config holds the limits of one replica. Only Rate, Burst, Unread and Stored may be zero.
 type Config struct {
 	Rate     float64 // items a second for each caller, or 0 for no limit
 	Burst    int     // items at once; a second's worth if 0
@@ -32,6 +38,8 @@ type Config struct {
 	Waits    int
 	// Unread is told of each refusal that no interceptor will see.
 	Unread func(api.Reason)
+	// Stored says how much the store holds for the objects of a batch.
+	Stored func(iter.Seq[api.Object]) Stored
 }
 
 // Limiter applies a [Config].
@@ -41,6 +49,13 @@ type Limiter struct {
 	watches, waits quota
 	bodies         atomic.Int64 // bytes of REST bodies in memory
 	unread         func(api.Reason)
+
+	stored         func(iter.Seq[api.Object]) Stored
+	pages, batches *semaphore.Weighted // room for large replies, in bytes
+	readers        readers
+	conns          conns
+	rest           map[string]*Delivery // of the open REST requests, under the lock of readers
+	lastREST       atomic.Int64
 }
 
 // New returns a limiter with nothing under way.
@@ -50,6 +65,10 @@ func New(cfg Config) *Limiter {
 		watches: quota{limit: int64(cfg.Watches), what: "watches"},
 		waits:   quota{limit: int64(cfg.Waits), what: "waits"},
 		unread:  cfg.Unread,
+		stored:  cfg.Stored,
+		pages:   semaphore.NewWeighted(roomBytes),
+		batches: semaphore.NewWeighted(roomBytes),
+		rest:    map[string]*Delivery{},
 	}
 	if cfg.Rate > 0 {
 		l.rates = newRates(cfg.Rate, cfg.Burst)
@@ -138,7 +157,10 @@ func (l *Limiter) Unary(ctx context.Context, request any, info *grpc.UnaryServer
 	if err := l.charge(ctx, calls, itemsOf(request)); err != nil {
 		return nil, err
 	}
-	held := place{gate: l.gate, weight: min(weightOf(request), l.gate.size)}
+	held := l.gate.placeFor(request)
+	if err := l.reserve(ctx, request, held.queueWeight); err != nil {
+		return nil, err
+	}
 	if mayWait(request) {
 		// Refusing only once it has to wait would be too late for a preemption, which stands by then.
 		if !l.waits.take() {
@@ -166,7 +188,7 @@ func (l *Limiter) Stream(service any, stream grpc.ServerStream, info *grpc.Strea
 		return l.watches.refusal()
 	}
 	defer l.watches.give()
-	return handler(service, stream)
+	return handler(service, l.followStream(stream))
 }
 
 func (l *Limiter) charge(ctx context.Context, in lane, items int) error {

@@ -1,0 +1,35 @@
+package engine
+
+import (
+	"iter"
+
+	"github.com/tenure-cp/tenure/api"
+	"github.com/tenure-cp/tenure/server/internal/limit"
+	"github.com/tenure-cp/tenure/store"
+)
+
+// Stored says how much this replica's mirror holds for some objects. It decodes nothing, and never waits.
+func (e *Engine) Stored(objects iter.Seq[api.Object]) (stored limit.Stored) {
+	e.hub.mu.Lock()
+	snapshot := e.hub.latest
+	e.hub.mu.Unlock()
+	if snapshot == nil {
+		return stored
+	}
+	tx, seen := snapshot.Begin(), map[string]bool{}
+	for object := range objects {
+		entry := tx.Entry(store.ObjectKey(object))
+		stored.Records += int64(entry.Size())
+		id := entry.Summary().ConfigID
+		if id == "" {
+			continue
+		}
+		size := int64(len(snapshot.Config(id)))
+		stored.PolicyConfigs += size
+		if !seen[id] {
+			seen[id] = true
+			stored.DistinctConfigs += size
+		}
+	}
+	return stored
+}
