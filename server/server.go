@@ -149,8 +149,9 @@ func (s *Server) serve(ctx context.Context, st *store.Store, grpcListener, httpL
 	service.Register(rpc, eng, logger)
 	health := registerHealth(rpc, ready)
 	reflection.Register(rpc)
+	hangUp := &hangUpListener{Listener: grpcListener, ready: ready}
 	front := frontend{
-		rpc: rpc, grpcListener: grpcListener, httpListener: httpListener, ready: ready, limiter: limiter, security: s.security, logger: logger,
+		rpc: rpc, grpcListener: hangUp, httpListener: httpListener, ready: ready, limiter: limiter, security: s.security, logger: logger,
 		metrics: metrics.Handler(), profiles: s.cfg.profiles(),
 	}
 
@@ -161,6 +162,7 @@ func (s *Server) serve(ctx context.Context, st *store.Store, grpcListener, httpL
 	group.Go(part(ctx, "reconciler", reconciler.Run))
 	group.Go(part(ctx, "reloader", s.security.run))
 	group.Go(part(ctx, "health", health.run))
+	group.Go(part(ctx, "listener", hangUp.run))
 	group.Go(func() error {
 		defer stopStore()
 		return front.run(ctx)
