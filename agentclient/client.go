@@ -14,6 +14,7 @@ import (
 
 	"github.com/tenure-cp/tenure/agentclient/internal/failover"
 	"github.com/tenure-cp/tenure/agentclient/internal/retry"
+	"github.com/tenure-cp/tenure/agentclient/internal/warning"
 	"github.com/tenure-cp/tenure/api"
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
 )
@@ -26,8 +27,11 @@ type Config struct {
 	// Endpoints are the gRPC addresses of servers that share one store, such as
 	// "127.0.0.1:7420". The client uses the first, and moves on when one fails.
 	Endpoints []string
-	// Logger is told of faults that the client deals with by itself. Nil means silence.
+	// Logger is told of faults that the client deals with by itself, and of the server's
+	// warnings about suspicious input, each at most once an hour. Nil means silence.
 	Logger *slog.Logger
+	// OnWarning, unless nil, gets those warnings in place of Logger. It must be safe for concurrent use.
+	OnWarning func(text string)
 
 	// TLS turns TLS on. So does any of the three PEM files, which are read again for each connection.
 	TLS bool
@@ -68,7 +72,7 @@ func New(config Config) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	conn, err := failover.New(slices.Clone(config.Endpoints), slices.Concat(dialDefaults(), credentials, config.DialOptions))
+	conn, err := failover.New(slices.Clone(config.Endpoints), slices.Concat(dialDefaults(), credentials, config.warningOptions(), config.DialOptions))
 	if err != nil {
 		return nil, err
 	}
@@ -99,6 +103,17 @@ func dialDefaults() []grpc.DialOption {
 		// Fixed windows spare the connection the pings with which gRPC would size them.
 		grpc.WithStaticStreamWindowSize(1 << 20), grpc.WithStaticConnWindowSize(4 << 20),
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 10 * time.Second, Timeout: 5 * time.Second}),
+	}
+}
+
+func (c Config) warningOptions() []grpc.DialOption {
+	switch {
+	case c.OnWarning != nil:
+		return warning.DialOptions(c.OnWarning)
+	case c.Logger != nil:
+		return warning.DialOptions(func(text string) { c.Logger.Warn("the server warns of a request", "warning", text) })
+	default:
+		return nil
 	}
 }
 

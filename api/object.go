@@ -2,6 +2,7 @@ package api
 
 import (
 	"regexp"
+	"strconv"
 	"strings"
 
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
@@ -49,21 +50,37 @@ func (o Object) Canonical() Object {
 }
 
 // String writes the object for people, as in "Deployment.apps/prod/web", with
-// "@cluster" after it unless that is the default. Names may hold slashes, so the
-// result cannot be parsed back.
+// "@cluster" after it unless that is the default.
+//
+// No two objects are written alike. A namespace or a name that could be taken for
+// two parts is in quotes. A kind that holds a dot or a slash is percent-encoded
+// behind a dot, as in ".Deployment%2Eapps/web", which is how the command line reads it.
 func (o Object) String() string {
 	c, s := o.Canonical(), o.Kind
+	if strings.ContainsAny(o.Kind, "./") {
+		s = "." + escapeKind.Replace(o.Kind)
+	}
 	if c.Group != "" {
 		s += "." + c.Group
 	}
 	if o.Namespace != "" {
-		s += "/" + o.Namespace
+		s += "/" + quoteIfHolds(o.Namespace, "/@") + "/" + quoteIfHolds(o.Name, "@")
+	} else {
+		s += "/" + quoteIfHolds(o.Name, "/@")
 	}
-	s += "/" + o.Name
 	if c.Cluster != DefaultCluster {
 		s += "@" + o.Cluster
 	}
 	return s
+}
+
+var escapeKind = strings.NewReplacer("%", "%25", ".", "%2E", "/", "%2F")
+
+func quoteIfHolds(part, separators string) string {
+	if strings.ContainsAny(part, separators) || strings.HasPrefix(part, `"`) {
+		return strconv.Quote(part)
+	}
+	return part
 }
 
 // Validate checks the object, and blames a field such as "object.kind".

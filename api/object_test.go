@@ -27,6 +27,9 @@ func TestCanonicalJoinsTheSpellingsOfOneObject(t *testing.T) {
 
 func TestObjectString(t *testing.T) {
 	for want, object := range map[string]api.Object{
+		".Deployment%2Eapps/web":            {Kind: "Deployment.apps", Name: "web"},
+		`ConfigMap/"prod/web"`:              {Kind: "ConfigMap", Name: "prod/web"},
+		`User/prod/"ann@west"`:              {Kind: "User", Namespace: "prod", Name: "ann@west"},
 		"Node/n1":                           {Kind: "Node", Name: "n1"},
 		"ConfigMap/prod/web":                {Cluster: "default", Group: "core", Kind: "ConfigMap", Namespace: "prod", Name: "web"},
 		"Deployment.apps/prod/web@root:org": {Cluster: "root:org", Group: "Apps", Kind: "Deployment", Namespace: "prod", Name: "web"},
@@ -34,6 +37,28 @@ func TestObjectString(t *testing.T) {
 		if got := object.String(); got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
+	}
+}
+
+func TestNoTwoObjectsPrintAlike(t *testing.T) {
+	texts := []string{"", "a", "a.a", "a/a", "a@a", "a%2Ea", "a%2Fa", `"a/a"`, `"a`, `a"`}
+	objects, policies := map[string]api.Object{}, map[string]api.PolicyName{}
+	for n := range len(texts) * len(texts) * len(texts) * len(texts) * len(texts) {
+		var o api.Object
+		for _, part := range []*string{&o.Cluster, &o.Group, &o.Kind, &o.Namespace, &o.Name} {
+			*part, n = texts[n%len(texts)], n/len(texts)
+		}
+		if o.Kind == "" || o.Name == "" || strings.Contains(o.Group, "/") {
+			continue
+		}
+		if other, seen := objects[o.String()]; seen {
+			t.Fatalf("%#v and %#v both print as %s", o, other, o)
+		}
+		policy := api.PolicyName{Namespace: o.Namespace, Name: o.Name}
+		if other, seen := policies[policy.String()]; seen && other != policy {
+			t.Fatalf("%#v and %#v both print as %s", policy, other, policy)
+		}
+		objects[o.String()], policies[policy.String()] = o, policy
 	}
 }
 

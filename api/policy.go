@@ -1,6 +1,10 @@
 package api
 
-import tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
+import (
+	"strings"
+
+	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
+)
 
 // LabelPrefix starts the labels that Tenure writes. A change to one is no user's change.
 const LabelPrefix = "tenure.internal/"
@@ -25,9 +29,12 @@ func (n PolicyName) Proto() *tenurev1.PolicyName {
 }
 
 // String writes the name for people, as "name" or "namespace/name".
+// A slash or a percent sign within either is percent-encoded, so no two names are written alike.
 func (n PolicyName) String() string {
 	if n.Namespace == "" {
-		return n.Name
+		return escapeSlash.Replace(n.Name)
 	}
-	return n.Namespace + "/" + n.Name
+	return escapeSlash.Replace(n.Namespace) + "/" + escapeSlash.Replace(n.Name)
 }
+
+var escapeSlash = strings.NewReplacer("%", "%25", "/", "%2F")

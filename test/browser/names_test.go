@@ -3,6 +3,7 @@
 package browser
 
 import (
+	"strconv"
 	"strings"
 	"testing"
 
@@ -45,9 +46,13 @@ func TestNamesStayText(t *testing.T) {
 		p.inspect("hostile-" + strings.ToLower(view.title))
 	}
 	for _, name := range hostile {
-		p.click(name + "/" + name)
+		shown := name + "/" + name
+		if strings.Contains(name, "/") {
+			shown = strconv.Quote(name) + "/" + name
+		}
+		p.click(shown)
 		p.see("its member "+name+" holds it", "Source "+name, "Labels "+name+" "+name, markup+" rival Lost")
-		p.until(`document.querySelector("h1").textContent`, name+"/"+name)
+		p.until(`document.querySelector("h1").textContent`, shown)
 		p.until(injected, "0")
 		p.eval("history.back()")
 	}
@@ -58,6 +63,22 @@ func TestNamesStayText(t *testing.T) {
 	p.do(chromedp.Reload())
 	p.rows(1)
 	p.until(search, "#b?c=d&")
+}
+
+func TestObjectsThatDifferLookDifferent(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	member := w.join("sync", "pod")
+	for _, thing := range []*tenurev1.Object{
+		{Group: "apps", Kind: "Deployment", Namespace: "prod", Name: "web"}, {Kind: "Deployment.apps", Name: "prod/web"},
+	} {
+		w.must(w.claims.Acquire(t.Context(), &tenurev1.AcquireRequest{MemberUid: member, Object: thing}))
+	}
+	p := w.open("#/claims")
+	p.see("prod/web Deployment.apps", `"prod/web" .Deployment%2Eapps`)
+
+	p.visit("#/claim?kind=deploy&name=web")
+	p.see("Did you mean one of these?", "prod/web Deployment.apps sync")
 }
 
 func TestNamesCannotReorderTheirNeighbours(t *testing.T) {

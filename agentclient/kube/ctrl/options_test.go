@@ -113,7 +113,9 @@ func TestNamespacedClientCarriesOver(t *testing.T) {
 // readOnlyClient drops every create.
 type readOnlyClient struct{ client.Client }
 
-func (readOnlyClient) Create(context.Context, client.Object, ...client.CreateOption) error { return nil }
+func (readOnlyClient) Create(context.Context, client.Object, ...client.CreateOption) error {
+	return nil
+}
 
 func TestGuardRefusesAClientWhoseOptionsAreHidden(t *testing.T) {
 	w := newWorld(t)

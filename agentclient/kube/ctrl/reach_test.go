@@ -17,7 +17,9 @@ import (
 
 func TestClaimOutOfReachIsSkippedAndKept(t *testing.T) {
 	t.Parallel()
-	everywhere := func() cache.Options { return cache.Options{ByObject: cacheOf(&corev1.ConfigMap{}, cache.AllNamespaces)} }
+	everywhere := func() cache.Options {
+		return cache.Options{ByObject: cacheOf(&corev1.ConfigMap{}, cache.AllNamespaces)}
+	}
 	for name, test := range map[string]struct {
 		cache           cache.Options
 		namespace, name string

@@ -241,8 +241,11 @@ type ExplainObjectResponse struct {
 	Claim *Claim `protobuf:"bytes,1,opt,name=claim,proto3" json:"claim,omitempty"`
 	// Its labels as last reported.
 	Labels map[string]string `protobuf:"bytes,2,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// Every policy for its kind, the winner first.
-	Candidates    []*ExplainObjectResponse_Candidate `protobuf:"bytes,3,rep,name=candidates,proto3" json:"candidates,omitempty"`
+	// Every policy for its kind or a similar one, the winner first.
+	Candidates []*ExplainObjectResponse_Candidate `protobuf:"bytes,3,rep,name=candidates,proto3" json:"candidates,omitempty"`
+	// If the object is unknown, the claims of up to 3 owned or reported objects that may have been meant, the closest first.
+	// They have its name, and differ in cluster, namespace, group or the way that the kind is written.
+	Similar       []*Claim `protobuf:"bytes,4,rep,name=similar,proto3" json:"similar,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -294,6 +297,13 @@ func (x *ExplainObjectResponse) GetLabels() map[string]string {
 func (x *ExplainObjectResponse) GetCandidates() []*ExplainObjectResponse_Candidate {
 	if x != nil {
 		return x.Candidates
+	}
+	return nil
+}
+
+func (x *ExplainObjectResponse) GetSimilar() []*Claim {
+	if x != nil {
+		return x.Similar
 	}
 	return nil
 }
@@ -553,13 +563,14 @@ const file_tenure_v1_object_service_proto_rawDesc = "" +
 	"\aversion\x18\x03 \x01(\x03R\aversion\"\x17\n" +
 	"\x15ForgetObjectsResponse\"A\n" +
 	"\x14ExplainObjectRequest\x12)\n" +
-	"\x06object\x18\x01 \x01(\v2\x11.tenure.v1.ObjectR\x06object\"\x88\x03\n" +
+	"\x06object\x18\x01 \x01(\v2\x11.tenure.v1.ObjectR\x06object\"\xb4\x03\n" +
 	"\x15ExplainObjectResponse\x12&\n" +
 	"\x05claim\x18\x01 \x01(\v2\x10.tenure.v1.ClaimR\x05claim\x12D\n" +
 	"\x06labels\x18\x02 \x03(\v2,.tenure.v1.ExplainObjectResponse.LabelsEntryR\x06labels\x12J\n" +
 	"\n" +
 	"candidates\x18\x03 \x03(\v2*.tenure.v1.ExplainObjectResponse.CandidateR\n" +
-	"candidates\x1az\n" +
+	"candidates\x12*\n" +
+	"\asimilar\x18\x04 \x03(\v2\x10.tenure.v1.ClaimR\asimilar\x1az\n" +
 	"\tCandidate\x12-\n" +
 	"\x06policy\x18\x01 \x01(\v2\x15.tenure.v1.PolicyNameR\x06policy\x12\x10\n" +
 	"\x03won\x18\x02 \x01(\bR\x03won\x12\x16\n" +
@@ -610,22 +621,23 @@ var file_tenure_v1_object_service_proto_depIdxs = []int32{
 	12, // 3: tenure.v1.ExplainObjectResponse.claim:type_name -> tenure.v1.Claim
 	10, // 4: tenure.v1.ExplainObjectResponse.labels:type_name -> tenure.v1.ExplainObjectResponse.LabelsEntry
 	9,  // 5: tenure.v1.ExplainObjectResponse.candidates:type_name -> tenure.v1.ExplainObjectResponse.Candidate
-	11, // 6: tenure.v1.ReportObjectsRequest.Item.object:type_name -> tenure.v1.Object
-	7,  // 7: tenure.v1.ReportObjectsRequest.Item.labels:type_name -> tenure.v1.ReportObjectsRequest.Item.LabelsEntry
-	13, // 8: tenure.v1.ReportObjectsRequest.Item.create_time:type_name -> google.protobuf.Timestamp
-	11, // 9: tenure.v1.ForgetObjectsRequest.Item.object:type_name -> tenure.v1.Object
-	14, // 10: tenure.v1.ExplainObjectResponse.Candidate.policy:type_name -> tenure.v1.PolicyName
-	0,  // 11: tenure.v1.ObjectService.ReportObjects:input_type -> tenure.v1.ReportObjectsRequest
-	2,  // 12: tenure.v1.ObjectService.ForgetObjects:input_type -> tenure.v1.ForgetObjectsRequest
-	4,  // 13: tenure.v1.ObjectService.ExplainObject:input_type -> tenure.v1.ExplainObjectRequest
-	1,  // 14: tenure.v1.ObjectService.ReportObjects:output_type -> tenure.v1.ReportObjectsResponse
-	3,  // 15: tenure.v1.ObjectService.ForgetObjects:output_type -> tenure.v1.ForgetObjectsResponse
-	5,  // 16: tenure.v1.ObjectService.ExplainObject:output_type -> tenure.v1.ExplainObjectResponse
-	14, // [14:17] is the sub-list for method output_type
-	11, // [11:14] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	12, // 6: tenure.v1.ExplainObjectResponse.similar:type_name -> tenure.v1.Claim
+	11, // 7: tenure.v1.ReportObjectsRequest.Item.object:type_name -> tenure.v1.Object
+	7,  // 8: tenure.v1.ReportObjectsRequest.Item.labels:type_name -> tenure.v1.ReportObjectsRequest.Item.LabelsEntry
+	13, // 9: tenure.v1.ReportObjectsRequest.Item.create_time:type_name -> google.protobuf.Timestamp
+	11, // 10: tenure.v1.ForgetObjectsRequest.Item.object:type_name -> tenure.v1.Object
+	14, // 11: tenure.v1.ExplainObjectResponse.Candidate.policy:type_name -> tenure.v1.PolicyName
+	0,  // 12: tenure.v1.ObjectService.ReportObjects:input_type -> tenure.v1.ReportObjectsRequest
+	2,  // 13: tenure.v1.ObjectService.ForgetObjects:input_type -> tenure.v1.ForgetObjectsRequest
+	4,  // 14: tenure.v1.ObjectService.ExplainObject:input_type -> tenure.v1.ExplainObjectRequest
+	1,  // 15: tenure.v1.ObjectService.ReportObjects:output_type -> tenure.v1.ReportObjectsResponse
+	3,  // 16: tenure.v1.ObjectService.ForgetObjects:output_type -> tenure.v1.ForgetObjectsResponse
+	5,  // 17: tenure.v1.ObjectService.ExplainObject:output_type -> tenure.v1.ExplainObjectResponse
+	15, // [15:18] is the sub-list for method output_type
+	12, // [12:15] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_tenure_v1_object_service_proto_init() }

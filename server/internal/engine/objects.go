@@ -56,6 +56,11 @@ func (e *Engine) Explain(ctx context.Context, object api.Object) (*tenurev1.Expl
 	if err != nil {
 		return nil, err
 	}
-	r := e.load(snapshot.Begin(), object, time.Now())
-	return &tenurev1.ExplainObjectResponse{Claim: presentClaim(snapshot, r), Labels: r.Facts.GetLabels(), Candidates: rules.Explain(r.Record)}, nil
+	now := time.Now()
+	r := e.load(snapshot.Begin(), object, now)
+	reply := &tenurev1.ExplainObjectResponse{Claim: presentClaim(snapshot, r), Labels: r.Facts.GetLabels(), Candidates: rules.Explain(r.Record)}
+	if r.revision == 0 {
+		reply.Similar = e.similar(snapshot, object, now)
+	}
+	return reply, nil
 }

@@ -5,6 +5,9 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"maps"
+	"slices"
+	"strconv"
 	"strings"
 
 	"google.golang.org/protobuf/encoding/protojson"
@@ -79,6 +82,8 @@ func blameField(field protoreflect.FieldDescriptor, value json.RawMessage, path 
 		return blameItems(field.Message(), value, path)
 	case hasFields(field):
 		return blameObject(field.Message(), value, path)
+	case field.IsMap() && nullKey(value) != "":
+		return api.Invalid(path, "has null as the value of %s; give a string, such as \"\", or leave the key out", nullKey(value))
 	case strings.Contains(refusal.Error(), "recursion depth"):
 		return api.OverLimit(path, "is nested more than %d levels deep; flatten it", api.MaxConfigDepth)
 	case field.IsList():
@@ -86,6 +91,20 @@ func blameField(field protoreflect.FieldDescriptor, value json.RawMessage, path 
 	default:
 		return api.Invalid(path, "cannot be %s; it must be %s", printable(string(value)), expected(field))
 	}
+}
+
+// nullKey returns, in quotes, the first key of a JSON object whose value is null. It is empty if there is none.
+func nullKey(object json.RawMessage) string {
+	var members map[string]json.RawMessage
+	if json.Unmarshal(object, &members) != nil {
+		return ""
+	}
+	for _, key := range slices.Sorted(maps.Keys(members)) {
+		if string(members[key]) == "null" {
+			return strconv.Quote(clip(key))
+		}
+	}
+	return ""
 }
 
 func blameItems(message protoreflect.MessageDescriptor, value json.RawMessage, path string) error {

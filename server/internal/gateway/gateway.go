@@ -65,7 +65,7 @@ func New(cfg Config) (*http.Server, error) {
 		runtime.WithIncomingHeaderMatcher(noHeaders),
 		runtime.WithMetadata(auth.Forward),
 		runtime.WithMetadata(telemetry.ForwardTrace),
-		runtime.WithOutgoingHeaderMatcher(noHeaders),
+		runtime.WithOutgoingHeaderMatcher(onlyWarnings),
 	)
 	if err != nil {
 		return nil, err

@@ -66,6 +66,16 @@ func TestMalformedRequestsAreRefusedByName(t *testing.T) {
 		{"POST /v1/claims:batchRelease", `{"items":[{},{"tokn":1}]}`, "items[1].tokn", "token"},
 		{"POST /v1/claims:batchRelease", `{"items":{}}`, "items", "array"},
 		{"POST /v1/members:register", `{"report":{"attributes":{"a":1}}}`, "report.attributes", "string"},
+		{"POST /v1/members:register", `{"report":{"attributes":{"a":"1","b":null}}}`, "report.attributes", `null as the value of "b"`},
+		{"POST /v1/objects:report", `{"objects":[{"labels":{"tier": null}}]}`, "objects[0].labels", `null as the value of "tier"`},
+		{
+			"POST /v1/policies:apply", `{"policies":[{"selectors":[{"labelSelector":{"matchLabels":{"":null}}}]}]}`,
+			"policies[0].selectors[0].labelSelector.matchLabels", `null as the value of ""`,
+		},
+		{
+			"POST /v1/policies:apply", `{"policies":[{"selectors":[{"labelSelector":{"matchExpressions":[{"values":[null]}]}}]}]}`,
+			"policies[0].selectors[0].labelSelector.matchExpressions[0].values", "cannot be [null]",
+		},
 		{"GET /v1/claims?agnet=a", "", "agnet", "agent, memberUid"},
 		{"GET /v1/claims?agnet", "", "agnet", "not a query parameter"},
 		{"GET /v1/claims:watch?agnet=a", "", "agnet", "cursor"},

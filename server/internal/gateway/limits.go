@@ -33,12 +33,13 @@ func (l limits) admit(next runtime.HandlerFunc) runtime.HandlerFunc {
 	}
 }
 
-func (l limits) handleError(_ context.Context, _ *runtime.ServeMux, _ runtime.Marshaler, w http.ResponseWriter, r *http.Request, err error) {
+func (l limits) handleError(ctx context.Context, _ *runtime.ServeMux, _ runtime.Marshaler, w http.ResponseWriter, r *http.Request, err error) {
 	if errors.Is(err, errAnswered) {
 		return
 	}
 	refusal := withReason(err)
 	l.NoteRefusal(r, refusal)
+	copyWarnings(ctx, w)
 	writeError(w, refusal)
 }
 

@@ -9,7 +9,7 @@ import (
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
 )
 
-// Explain says why each policy for a settled record's kind has won or lost it. The winner comes first.
+// Explain says why each policy for a settled record's kind, or a similar one, has won or lost it. The winner comes first.
 func Explain(r Record) (candidates []*tenurev1.ExplainObjectResponse_Candidate) {
 	e := explainer{Record: r, object: r.Object.Canonical()}
 	if !r.direct() && r.Drain.GetPreemption() == nil {
@@ -37,7 +37,7 @@ type explainer struct {
 	winner *policy
 }
 
-// misses says why each of a policy's selectors for the kind fails, or nothing if one matches.
+// misses says why each of a policy's selectors for the kind, or for a similar one, fails, or nothing if one matches.
 func (e explainer) misses(p *policy) (misses []string, forKind bool) {
 	for _, s := range p.selectors {
 		if s.scope.Group != e.object.Group || s.scope.Kind != e.object.Kind {
@@ -48,6 +48,11 @@ func (e explainer) misses(p *policy) (misses []string, forKind bool) {
 			return nil, true
 		}
 		if !slices.Contains(misses, why) {
+			misses = append(misses, why)
+		}
+	}
+	for _, s := range p.Selectors {
+		if why := missOfKind(s, e.object, e.Object); why != "" && !slices.Contains(misses, why) {
 			misses = append(misses, why)
 		}
 	}

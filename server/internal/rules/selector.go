@@ -45,9 +45,13 @@ func (s *selector) mismatch(o api.Object, set labels.Set) string {
 	for _, part := range [...]struct{ name, want, got string }{
 		{"cluster", s.scope.Cluster, o.Cluster}, {"namespace", s.scope.Namespace, o.Namespace}, {"name", s.scope.Name, o.Name},
 	} {
-		if part.want != "" && part.want != part.got {
-			return fmt.Sprintf("it selects the %s %q", part.name, part.want)
+		if part.want == "" || part.want == part.got {
+			continue
 		}
+		if looksLikePattern(part.want) {
+			return selectsLiterally(part.name, part.want)
+		}
+		return fmt.Sprintf("it selects the %s %q", part.name, part.want)
 	}
 	for i := range s.labels {
 		if !s.labels[i].Matches(set) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"sync"
 
 	"google.golang.org/grpc"
 
@@ -74,12 +75,14 @@ func (s *claims) WatchClaims(req *tenurev1.WatchClaimsRequest, stream grpc.Serve
 		return c.err
 	}
 	ctx := stream.Context()
+	warnOnce := sync.OnceFunc(func() { warnOfWatch(ctx, req) })
 	request := engine.Watch{Filter: filter, From: from, NumberConfigs: req.GetNumberConfigs()}
 	return s.toStatus(ctx, s.engine.WatchClaims(ctx, request, func(events []*tenurev1.WatchClaimsResponse_Event, at *engine.Position) error {
 		message := &tenurev1.WatchClaimsResponse{Events: events}
 		if at != nil {
 			message.Synced, message.Cursor, message.Revision = true, watch.cursor(*at), at.Revision
 		}
+		warnOnce()
 		return stream.Send(message)
 	}))
 }

@@ -69,7 +69,8 @@ func newClaimGet() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if suggestOwned(cmd, client, claim); *watch {
+		suggestIfUnknown(cmd, client, claim)
+		if *watch {
 			return printWatch(cmd, *format, claimView, eventsOfClaim(client, claim))
 		}
 		return output.NewPrinter(cmd.OutOrStdout(), *format, claimView).One(claim)

@@ -28,6 +28,7 @@ wants the object can ask again; to keep it from that, freeze its agent.`,
 		if err != nil {
 			return err
 		}
+		suggestIfUnknown(cmd, client, claim)
 		preemptor := claim.GetSuccessor()
 		if claim.GetReason() != tenurev1.Claim_PREEMPTED || preemptor.GetMemberUid() == "" {
 			return fmt.Errorf("nobody is preempting %s; 'tenure claim describe' shows what became of it", object)

@@ -44,6 +44,7 @@ Without TOKEN it checks ` + tokenVariable + `, which 'tenure claim run' sets.`,
 				err = output.NewPrinter(cmd.OutOrStdout(), *format, checkView(object, token)).One(&tenurev1.CheckTokenResponse{Valid: valid})
 			}
 			if err == nil && !valid {
+				suggestSimilar(cmd, client, object)
 				return staleTokenError{fmt.Errorf("nobody holds %s with token %d; stop working on it", object, token)}
 			}
 			return err

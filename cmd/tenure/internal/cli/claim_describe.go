@@ -33,7 +33,7 @@ This is for people. A script should read 'tenure claim get -o json'.`,
 	runOnObject(cmd, func(client *agentclient.Client, object api.Object) error {
 		d, err := readDescription(cmd.Context(), client, object)
 		if err == nil {
-			suggestOwned(cmd, client, d.GetClaim())
+			noteSimilar(cmd, d.GetSimilar())
 			_, err = fmt.Fprint(cmd.OutOrStdout(), d.page(time.Now()))
 		}
 		return err

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -83,6 +84,9 @@ func runHandover(cmd *cobra.Command, start handover) *connection {
 		return conn.use(func(client *agentclient.Client) error {
 			claim, err := start.guarded(cmd.Context(), client, object, *etag)
 			if err != nil {
+				if !errors.Is(err, agentclient.ErrUnavailable) {
+					suggestSimilar(cmd, client, object)
+				}
 				return err
 			}
 			if *wait > 0 {

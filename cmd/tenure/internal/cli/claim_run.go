@@ -128,6 +128,8 @@ func (r *claimRun) run(cmd *cobra.Command, client *agentclient.Client) error {
 	if err := wait.retry(waiting, func() error { return r.checkTurn(waiting, client) }); err != nil {
 		return cmp.Or(interrupted(), err)
 	}
+	lookalikes, _ := findLookalikes(waiting, client, r.object) // A run does not fail for want of a hint.
+	noteSimilar(cmd, lookalikes)
 	host, _ := os.Hostname() // the name is unique without it
 	member, err := client.NewMember(agentclient.MemberConfig{Agent: r.agent, Name: memberName(host), TTL: r.ttl})
 	if err != nil {

@@ -23,7 +23,7 @@ const (
 )
 
 // plainWord matches what no shell would act on. Names come from other users, and shells differ in what they quote.
-var plainWord = regexp.MustCompile(`^[\pL\pN_][\pL\pN_./:@%+,-]*$`)
+var plainWord = regexp.MustCompile(`^[\pL\pN_.][\pL\pN_./:@%+,-]*$`)
 
 // nameSource yields the names that may follow what has been typed, and perhaps others.
 type nameSource func(ctx context.Context, client *agentclient.Client, typed string) iter.Seq[string]
@@ -108,7 +108,7 @@ func successorNames(ctx context.Context, client *agentclient.Client, typed strin
 func (f *objectFlags) names(ctx context.Context, client *agentclient.Client, typed string) iter.Seq[string] {
 	filter := agentclient.ClaimFilter{Cluster: f.cluster, Namespace: f.namespace}
 	if kindAndGroup, name, complete := strings.Cut(typed, "/"); complete {
-		kind, group, _ := strings.Cut(kindAndGroup, ".")
+		kind, group := parseKind(kindAndGroup)
 		filter.Kind, filter.Group, filter.NameContains = kind, cmp.Or(group, api.CoreGroup), name
 	}
 	return func(yield func(string) bool) {

@@ -62,6 +62,13 @@ func newConflictList() *cobra.Command {
 			}
 		}
 		return conn.use(func(client *agentclient.Client) error {
+			if filter.Object != (api.Object{}) {
+				reply, err := client.Explain(cmd.Context(), filter.Object)
+				if err != nil {
+					return err
+				}
+				noteSimilar(cmd, reply.GetSimilar())
+			}
 			list := func(ctx context.Context) iter.Seq2[*tenurev1.Conflict, error] {
 				return client.ListConflicts(ctx, filter)
 			}

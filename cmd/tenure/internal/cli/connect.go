@@ -17,6 +17,7 @@ import (
 
 	"github.com/tenure-cp/tenure/agentclient"
 	"github.com/tenure-cp/tenure/api"
+	"github.com/tenure-cp/tenure/cmd/tenure/internal/output"
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
 	"github.com/tenure-cp/tenure/server"
 )
@@ -54,6 +55,9 @@ func (c *connection) use(work func(*agentclient.Client) error) error {
 	config := c.credentials
 	config.Endpoints, config.Logger = c.endpoints, c.logger
 	config.DialOptions = []grpc.DialOption{grpc.WithChainUnaryInterceptor(c.intercept), grpc.WithChainStreamInterceptor(c.outage.intercept)}
+	if c.logger == nil { // otherwise the client logs them
+		config.OnWarning = c.showWarning
+	}
 	client, err := agentclient.New(config)
 	if err != nil {
 		return usagef("--%w", err) // the message starts with the flag's name
@@ -61,6 +65,8 @@ func (c *connection) use(work func(*agentclient.Client) error) error {
 	defer client.Close()
 	return c.explain(work(client))
 }
+
+func (c *connection) showWarning(text string) { c.cmd.PrintErrln("Warning: " + output.Escape(text)) }
 
 // intercept bounds each call rather than the whole command, so that a long list
 // does not time out. Silence counts as Unavailable, which makes the client move on.

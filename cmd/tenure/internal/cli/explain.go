@@ -44,7 +44,7 @@ func newExplain() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		suggestOwned(cmd, client, reply.GetClaim())
+		noteSimilar(cmd, reply.GetSimilar())
 		return printExplanation(cmd, *format, reply)
 	})
 	return cmd

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"net/url"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -30,12 +31,27 @@ func (f *objectFlags) parse(args []string) (api.Object, error) {
 		return api.Object{}, usagef("unexpected argument %q; name one object, as %s", args[1], objectSyntax)
 	}
 	kindAndGroup, name, _ := strings.Cut(args[0], "/")
-	kind, group, _ := strings.Cut(kindAndGroup, ".")
+	kind, group := parseKind(kindAndGroup)
 	if kind == "" || name == "" {
 		return api.Object{}, usagef("%q is not an object; write %s, such as Deployment.apps/web", args[0], objectSyntax)
 	}
 	object := api.Object{Cluster: f.cluster, Group: group, Kind: kind, Namespace: f.namespace, Name: name}
 	return object, object.Validate()
+}
+
+// parseKind reads KIND[.GROUP]. A dot in front marks a kind that holds a dot or a slash, which are then
+// percent-encoded. The kind is empty if it is malformed.
+func parseKind(text string) (kind, group string) {
+	text, encoded := strings.CutPrefix(text, ".")
+	kind, group, _ = strings.Cut(text, ".")
+	if !encoded {
+		return kind, group
+	}
+	kind, err := url.PathUnescape(kind)
+	if err != nil || !strings.ContainsAny(kind, "./") {
+		return "", ""
+	}
+	return kind, group
 }
 
 // runOnObject makes cmd take an object, and call act with it.
@@ -53,5 +69,5 @@ func runOnObject(cmd *cobra.Command, act func(client *agentclient.Client, object
 
 // objectArgument is the inverse of [objectFlags.parse].
 func objectArgument(object api.Object) string {
-	return api.Object{Group: object.Group, Kind: object.Kind, Name: object.Name}.String()
+	return api.Object{Group: object.Group, Kind: object.Kind}.String() + object.Name
 }

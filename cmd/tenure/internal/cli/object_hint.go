@@ -1,9 +1,10 @@
 package cli
 
 import (
+	"context"
+	"fmt"
 	"iter"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -12,31 +13,39 @@ import (
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
 )
 
-// suggestOwned keeps an unknown object from passing for a free one. It names owned objects that
-// differ only in group, namespace or cluster, or whose name was given as messages show it.
-func suggestOwned(cmd *cobra.Command, client *agentclient.Client, claim *tenurev1.Claim) {
-	const mostSuggested, mostSeen = 3, api.MaxPageSize
-	if claim.GetReason() != tenurev1.Claim_REASON_UNSPECIFIED {
-		return
-	}
-	asked := api.ObjectFromProto(claim.GetObject())
-	last, _, _ := strings.Cut(strings.TrimSpace(asked.Name[strings.LastIndex(asked.Name, "/")+1:]), "@")
-	var suggested, seen int
-	for other, err := range client.ListClaims(cmd.Context(), agentclient.ClaimFilter{Kind: asked.Kind, NameContains: last}) {
-		if o := api.ObjectFromProto(other.GetObject()); err == nil && slices.Contains(spellings(o), asked.Name) {
-			note(cmd, "that object is unknown; did you mean %s, which agent %q owns?", objectWithFlags(o), other.GetAgent())
-			suggested++
-		}
-		if seen++; suggested == mostSuggested || seen == mostSeen {
-			return
-		}
+// suggestSimilar keeps an unknown object from passing for a free one. It is only a hint, so if the
+// server does not answer, it leaves that for the command's own calls to report.
+func suggestSimilar(cmd *cobra.Command, client *agentclient.Client, object api.Object) {
+	reply, _ := client.Explain(cmd.Context(), object)
+	noteSimilar(cmd, reply.GetSimilar())
+}
+
+// suggestIfUnknown spares the call for a claim that shows its object to be known.
+func suggestIfUnknown(cmd *cobra.Command, client *agentclient.Client, claim *tenurev1.Claim) {
+	if claim.GetReason() == tenurev1.Claim_REASON_UNSPECIFIED {
+		suggestSimilar(cmd, client, api.ObjectFromProto(claim.GetObject()))
 	}
 }
 
-// spellings returns an object's name, with and without the namespace and the cluster around it.
-func spellings(o api.Object) []string {
-	scoped := o.Namespace + "/" + o.Name
-	return []string{o.Name, scoped, o.Name + "@" + o.Cluster, scoped + "@" + o.Cluster}
+// findLookalikes is for the commands that make an object known, and so comes before them. For those, a namespace
+// or a cluster that was given is no mistake: many of them have objects of the same name.
+func findLookalikes(ctx context.Context, client *agentclient.Client, object api.Object) ([]*tenurev1.Claim, error) {
+	reply, err := client.Explain(ctx, object)
+	given := object.Canonical()
+	return slices.DeleteFunc(reply.GetSimilar(), func(claim *tenurev1.Claim) bool {
+		other := api.ObjectFromProto(claim.GetObject()).Canonical()
+		return given.Namespace != "" && given.Namespace != other.Namespace || given.Cluster != api.DefaultCluster && given.Cluster != other.Cluster
+	}), err
+}
+
+func noteSimilar(cmd *cobra.Command, similar []*tenurev1.Claim) {
+	for _, claim := range similar {
+		known := "is reported and has no owner"
+		if claim.GetAgent() != "" {
+			known = fmt.Sprintf("agent %q owns", claim.GetAgent())
+		}
+		note(cmd, "that object is unknown; did you mean %s, which %s?", objectWithFlags(api.ObjectFromProto(claim.GetObject())), known)
+	}
 }
 
 func objectWithFlags(object api.Object) string {

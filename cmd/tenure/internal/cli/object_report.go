@@ -88,6 +88,11 @@ func newObjectForget() *cobra.Command {
 func runReport(cmd *cobra.Command, send func(*agentclient.Client, api.Object) error, exists bool) {
 	format := addOutputFlag(cmd)
 	runOnObject(cmd, func(client *agentclient.Client, object api.Object) error {
+		lookalikes, err := findLookalikes(cmd.Context(), client, object)
+		if err != nil {
+			return err
+		}
+		noteSimilar(cmd, lookalikes)
 		if err := send(client, object); err != nil {
 			return err
 		}

@@ -5,6 +5,8 @@ import "testing"
 func FuzzObjectArgument(f *testing.F) {
 	f.Add("Deployment.Apps/a/b@c")
 	f.Add("Job./x")
+	f.Add(`.a%2Eb%2Fc%25.apps/"x/y"`)
+	f.Add("a%2Eb/x")
 	f.Fuzz(func(t *testing.T, argument string) {
 		flags := objectFlags{cluster: "root:org", namespace: "prod"}
 		object, err := flags.parse([]string{argument})

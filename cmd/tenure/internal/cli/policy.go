@@ -42,10 +42,7 @@ func policyService(client *agentclient.Client) tenurev1.PolicyServiceClient {
 }
 
 // A policy's namespace and name may both hold a slash, which must not be taken for the one between them.
-var (
-	escapeSlash   = strings.NewReplacer("%", "%25", "/", "%2F")
-	unescapeSlash = strings.NewReplacer("%25", "%", "%2F", "/", "%2f", "/")
-)
+var unescapeSlash = strings.NewReplacer("%25", "%", "%2F", "/", "%2f", "/")
 
 type namedPolicy interface {
 	GetNamespace() string
@@ -54,7 +51,7 @@ type namedPolicy interface {
 
 // policyArgument is the inverse of [parsePolicy].
 func policyArgument(p namedPolicy) string {
-	return strings.TrimPrefix(escapeSlash.Replace(p.GetNamespace())+"/"+escapeSlash.Replace(p.GetName()), "/")
+	return agentclient.PolicyName{Namespace: p.GetNamespace(), Name: p.GetName()}.String()
 }
 
 func parsePolicy(argument string) agentclient.PolicyName {

@@ -45,17 +45,24 @@ export function bar(whole, ...segments) {
 
 export const agentLink = (agent) => agent && link("agent", { name: agent }, agent);
 
-export const policyText = (policy) => [policy.namespace && [name(policy.namespace), "/"], name(policy.name)];
+// These write names as the server's messages do, so that no two look alike.
+const percentEncode = (text, marks) => text.replace(marks, (mark) => `%${mark.charCodeAt(0).toString(16).toUpperCase()}`);
+const kindText = (kind = "") => /[./]/.test(kind) ? `.${percentEncode(kind, /[%./]/g)}` : kind;
+const quoteIfSplit = (part = "") => /^"|\//.test(part) ? JSON.stringify(part) : part;
+const policyPart = (part = "") => name(percentEncode(part, /[%/]/g));
+
+export const policyText = (policy) => [policy.namespace && [policyPart(policy.namespace), "/"], policyPart(policy.name)];
 
 export const policyLink = (policy) => policy?.name &&
   link("claims", { "policy.namespace": policy.namespace, "policy.name": policy.name }, policyText(policy));
 
 export const objectKey = (object) => JSON.stringify(pick(object, objectParts));
 
-export const objectKind = (object) => [name(object.kind), object.group && [".", name(object.group)],
+export const objectKind = (object) => [name(kindText(object.kind)), object.group && [".", name(object.group)],
   object.cluster && object.cluster !== "default" && [" in cluster ", name(object.cluster)]];
 
-export const objectName = (object) => [object.namespace && [name(object.namespace), "/"], name(object.name)];
+export const objectName = (object) => object.namespace
+  ? [name(quoteIfSplit(object.namespace)), "/", name(object.name)] : [name(quoteIfSplit(object.name))];
 
 export const objectLink = (object) => [link("claim", pick(object, objectParts), objectName(object)), note(objectKind(object))];
 

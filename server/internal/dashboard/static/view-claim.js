@@ -3,7 +3,7 @@
 import { objectParts, objectQuery, pick } from "./address.js";
 import { h, name, prose } from "./dom.js";
 import { ago, capital, exact, words } from "./format.js";
-import { agentLink, card, empty, facts, heading, link, note, objectKind, objectName, pill, policyLink, quiet, statePill, table } from "./parts.js";
+import { agentLink, card, empty, facts, heading, link, note, objectKey, objectKind, objectLink, objectName, pill, policyLink, quiet, statePill, table } from "./parts.js";
 import { agentHealth, conflictTable } from "./tables.js";
 import { who, why } from "./why.js";
 
@@ -32,6 +32,11 @@ const candidateTable = (candidates) => table(candidates, (c) => JSON.stringify(c
   ["Verdict", (c) => c.won ? pill("good", "Won") : pill("", "Lost")],
   ["Why", (c) => prose(capital(c.reason)), "wide"]);
 
+const similarTable = (similar) => table(similar, (c) => objectKey(c.object),
+  ["Object", (c) => objectLink(c.object)],
+  ["Owner", (c) => agentLink(c.agent)],
+  ["State", statePill]);
+
 export const claim = {
   tab: "claims",
   title: (params) => params.name ?? "Claim",
@@ -46,8 +51,9 @@ export const claim = {
     ]);
     return { ...explained, conflicts, moreConflicts: nextPageToken, owner: owners.status?.agents[0] };
   },
-  render: ({ claim, labels, candidates, conflicts, moreConflicts, owner }, params) => [
+  render: ({ claim, labels, candidates, similar = [], conflicts, moreConflicts, owner }, params) => [
     h("section", { class: "card answer" }, statePill(claim), h("p", { class: "who" }, who(claim)), h("p", { class: "quiet" }, why(claim, candidates))),
+    similar.length > 0 && card("Did you mean one of these?", similarTable(similar)),
     h("div", { class: "columns" },
       card("Details", details(claim, owner)),
       card("Timeline", claim.history.length > 0 ? timeline(claim.history) : empty("No change is on record."))),
