@@ -27,6 +27,9 @@ type Result struct {
 // Commit commits each transaction by itself: one that fails affects no other. Those
 // that are waiting at the same time travel to etcd together, and a lone one leaves at once.
 func (s *Store) Commit(ctx context.Context, txs ...*Tx) []Result {
+	if space := s.Space(); space.Quota > 0 && space.Used > space.Quota/2 {
+		return s.commitPaced(ctx, txs)
+	}
 	return s.committer.commit(ctx, txs)
 }
 
@@ -129,7 +132,6 @@ func (c *committer) run(ctx context.Context) {
 				case <-c.work:
 				}
 				for c.fill(g) {
-					c.gauge.pace(ctx, g.bytes)
 					results := c.dispatch(ctx, g)
 					c.land(g)
 					for i, r := range g.requests {

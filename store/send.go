@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -43,7 +44,9 @@ func (c *committer) send(ctx context.Context, g *txnGroup) []Result {
 		txn.fold()
 	}
 
-	c.gauge.written.Add(int64(g.bytes))
+	if !c.gauge.estimate().Alarmed { // A full etcd stores nothing, however often it is asked.
+		c.gauge.written.Add(int64(g.bytes))
+	}
 	results := make([]Result, len(g.requests))
 	resp, err := c.kv.Txn(ctx, txn.TxnRequest, grpc.WaitForReady(true))
 	if err == nil && !resp.Succeeded && len(results) > 1 {
@@ -52,6 +55,9 @@ func (c *committer) send(ctx context.Context, g *txnGroup) []Result {
 		for i := range results {
 			results[i] = resultOf(resp, resp.GetSucceeded(), err)
 		}
+	}
+	if errors.Is(results[0].Err, ErrFull) {
+		c.gauge.noteFull()
 	}
 
 	c.catchUp(ctx, g.requests[len(results)-1].tx, results[len(results)-1])

@@ -14,12 +14,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
-const (
-	gaugeInterval = 500 * time.Millisecond
-	// Writes to a tight store are slowed so that the room that is left would last this long.
-	reserveLasts  = 8 * time.Second
-	maxWriteDelay = time.Second
-)
+const gaugeInterval = 500 * time.Millisecond
 
 // Space is how full etcd is, in bytes. It is all zero until etcd has said.
 type Space struct {
@@ -43,7 +38,6 @@ type gauge struct {
 	written atomic.Int64
 
 	measuring sync.Mutex // so that no write is taken off the estimate twice
-	pacing    sync.Mutex // held by the write whose turn it is to wait
 }
 
 func (g *gauge) estimate() (space Space) {
@@ -54,19 +48,13 @@ func (g *gauge) estimate() (space Space) {
 	return space
 }
 
-// pace delays a write while etcd is short of room. A record that is rewritten takes room twice
-// until the old version is compacted, a few seconds later. So one holder's lapsed claims,
-// rewritten at full speed, would use up the reserve long before any of it came back.
-func (g *gauge) pace(ctx context.Context, bytes int) {
-	space := g.estimate()
-	space.Used += g.written.Load() // a second time, since etcd's pages can be half empty
-	if !space.Tight() || space.Alarmed {
-		return
+// noteFull records etcd's refusal of a write, so that the next decision need not wait for a measurement to learn of it.
+func (g *gauge) noteFull() {
+	if known := g.space.Load(); known != nil && !known.Alarmed {
+		alarmed := *known
+		alarmed.Alarmed = true
+		g.space.CompareAndSwap(known, &alarmed)
 	}
-	room := max(space.Quota-space.Used, space.Quota/20)
-	g.pacing.Lock()
-	defer g.pacing.Unlock()
-	sleep(ctx, min(reserveLasts*time.Duration(bytes)/time.Duration(room), maxWriteDelay))
 }
 
 func (g *gauge) run(ctx context.Context) {

@@ -44,15 +44,25 @@ func startFullEtcd(t *testing.T) (*clientv3.Client, *Store) {
 func TestCompactingAndDefragmentingEmptyAFullEtcd(t *testing.T) {
 	client, s := startFullEtcd(t)
 	removed := must(client.Delete(t.Context(), "/filler"))
-	must(0, s.Compact(t.Context(), removed.Header.Revision))
-	if space := s.Space(); space.Used > space.Quota/4 {
-		t.Errorf("after compacting, got %+v, want the freed pages to be counted without another write", space)
-	}
+	// A read that is under way keeps etcd from freeing pages, so one try may not do.
+	waitUntil(t, "the freed pages are counted without another write", func() bool {
+		must(0, s.Compact(t.Context(), removed.Header.Revision))
+		return s.Space().Used <= s.Space().Quota/4
+	})
 	must(0, s.Defragment(t.Context()))
 	if space := s.Space(); space.Alarmed || space.File > space.Quota/4 {
 		t.Errorf("after defragmenting, got %+v, want a small file and no alarm", space)
 	}
 	commit(t, s, claim(must(s.Sync(t.Context())), 1, "a"))
+}
+
+func TestRefusedWritesTakeNoRoom(t *testing.T) {
+	_, s := startFullEtcd(t)
+	tx := must(s.Sync(t.Context())).Begin()
+	tx.PutRecord(keyNumber(1), &storev1.Record{Config: make([]byte, 512<<10)})
+	if result := s.Commit(t.Context(), tx)[0]; !errors.Is(result.Err, ErrFull) || s.gauge.written.Load() >= 512<<10 {
+		t.Errorf("got %v, and %d bytes counted as written", result.Err, s.gauge.written.Load())
+	}
 }
 
 func TestAFullEtcdTakesADeleteThatComesWithPuts(t *testing.T) {

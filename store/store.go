@@ -32,6 +32,7 @@ type Store struct {
 	barrier   *barrier
 	committer *committer
 	gauge     *gauge
+	pacer     pacer
 	renewals  chan struct{} // one item for each that is under way
 }
 
@@ -71,7 +72,7 @@ func Open(ctx context.Context, cfg Config) (*Store, error) {
 	m := newMirror(etcd, cfg.Logger)
 	g := &gauge{etcd: etcd, log: cfg.Logger}
 	return &Store{
-		etcd: etcd, mirror: m, barrier: newBarrier(etcd, m), committer: newCommitter(etcd, m, g), gauge: g,
+		etcd: etcd, mirror: m, barrier: newBarrier(etcd, m), committer: newCommitter(etcd, m, g), gauge: g, pacer: newPacer(),
 		renewals: make(chan struct{}, maxRenewals),
 	}, nil
 }

@@ -29,7 +29,7 @@ func (e *Engine) checkMemberQuota(tx *store.Tx, agent string) error {
 }
 
 // FreeSpaceAdvice ends every STORE_FULL.
-const FreeSpaceAdvice = `release claims (sticky ones with "disown") or forget objects, and try again half a minute later; ` +
+const FreeSpaceAdvice = `release claims (sticky ones with "disown"), revoke those that have no holder, or forget objects, and try again half a minute later; ` +
 	`or raise the quota, which is --data-quota-bytes for the embedded etcd; ` +
 	`an etcd cluster may then need "etcdctl defrag" and "etcdctl alarm disarm"`
 

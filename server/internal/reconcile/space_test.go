@@ -87,9 +87,8 @@ func TestClaimsThatAreFreedHereAndThereMakeRoom(t *testing.T) {
 	holds := r.fill(uid)
 	r.startLoops()
 	for i := 0; i < len(holds); i += 3 {
-		if released := r.Engine.Release(r.ctx, uid, holds[i:i+1])[0]; !released.OK {
-			t.Fatalf("release %d of %d: %v", i, len(holds), released.Err)
-		}
+		// In so small a store, scattered writes can grow the file to its quota. The one that meets the alarm is sent again.
+		r.await("the claim is released", func() bool { return r.Engine.Release(r.ctx, uid, holds[i:i+1])[0].Err == nil })
 	}
 	r.awaitRoom()
 }
