@@ -22,6 +22,14 @@ type reply struct {
 	handOver func()
 }
 
+// Unwrap returns the answer that a handler gave, of what [Limiter.Deliver] made of it.
+func Unwrap(answer any) any {
+	if r, ok := answer.(*reply); ok {
+		return r.Message
+	}
+	return answer
+}
+
 type replyKey struct{}
 
 // Deliver is the interceptor that follows each reply to its reader. It goes before all that look at replies.

@@ -20,6 +20,7 @@ import (
 
 	"github.com/tenure-cp/tenure/api"
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
+	"github.com/tenure-cp/tenure/server/internal/limit"
 	"github.com/tenure-cp/tenure/store"
 )
 
@@ -112,7 +113,7 @@ func (m *Metrics) unary(ctx context.Context, request any, info *grpc.UnaryServer
 		m.callSeconds.WithLabelValues(method).Observe(time.Since(began).Seconds())
 	}
 	m.ended(method, err)
-	switch batch := reply.(type) {
+	switch batch := limit.Unwrap(reply).(type) {
 	case *tenurev1.BatchAcquireResponse:
 		countItems(m, batch.GetResults())
 	case *tenurev1.BatchReleaseResponse:
