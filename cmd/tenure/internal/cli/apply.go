@@ -99,6 +99,9 @@ func applySet(cmd *cobra.Command, client *agentclient.Client, set *manifest.Set,
 		warnf(cmd, "the changed policies do not fit one call (%d policies, %d MiB), so they take effect in %d steps, the highest ranking first; "+
 			"an object is counted in each step that changes it", api.MaxAtomicItems, api.MaxAtomicBytes>>20, len(steps))
 	}
+	if warning := outOfOrder(steps); warning != "" {
+		warnf(cmd, "%s", warning)
+	}
 	total := &tenurev1.ApplyPoliciesResponse{Settled: true}
 	if dryRun {
 		for _, step := range steps {

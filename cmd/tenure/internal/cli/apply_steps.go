@@ -3,7 +3,10 @@ package cli
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"maps"
 	"slices"
+	"strings"
 
 	"google.golang.org/protobuf/proto"
 
@@ -88,19 +91,58 @@ func bestFirst(a, b *tenurev1.Policy) int {
 	)
 }
 
-// specificity ranks a policy by its narrowest selector.
+// specificity ranks a policy by its broadest selector, which is the one that could take the most from others.
 func specificity(policy *tenurev1.Policy) int {
-	const byKind, byLabels, byName = 0, 1, 2
-	rank := byKind
+	rank := byName
 	for _, selector := range policy.GetSelectors() {
-		if selector.GetName() != "" {
-			return byName
-		}
-		if proto.Size(selector.GetLabelSelector()) > 0 {
-			rank = byLabels
-		}
+		rank = min(rank, selectorSpecificity(selector))
 	}
 	return rank
+}
+
+const byKind, byLabels, byName = 0, 1, 2
+
+func selectorSpecificity(selector *tenurev1.Selector) int {
+	switch {
+	case selector.GetName() != "":
+		return byName
+	case proto.Size(selector.GetLabelSelector()) > 0:
+		return byLabels
+	default:
+		return byKind
+	}
+}
+
+// outOfOrder finds a policy that comes a step too late for one of its kinds. No order avoids
+// that for all policies that have both broad and narrow selectors. It returns "" if there is none.
+func outOfOrder(steps []policyStep) (warning string) {
+	type rivals struct {
+		namespace, group, kind string
+		priority               int32
+	}
+	type broadest struct {
+		policy      string
+		specificity int
+	}
+	earlier := map[rivals]broadest{}
+	for _, step := range steps {
+		before := maps.Clone(earlier)
+		for _, placed := range step.policies {
+			p := placed.Resource
+			for _, selector := range p.GetSelectors() {
+				key := rivals{p.GetNamespace(), strings.ToLower(selector.GetGroup()), strings.ToLower(selector.GetKind()), p.GetPriority()}
+				rank := selectorSpecificity(selector)
+				if first, found := before[key]; found && first.specificity < rank {
+					return fmt.Sprintf("policy %q comes in an earlier step than %q, and may keep objects of the kind %q that the second matches better; "+
+						"give the second a higher priority, or apply it first", first.policy, p.GetName(), selector.GetKind())
+				}
+				if first, found := earlier[key]; !found || rank < first.specificity {
+					earlier[key] = broadest{p.GetName(), rank}
+				}
+			}
+		}
+	}
+	return ""
 }
 
 // addChanges adds one step's answer to those before it, and keeps no more objects than one answer may show.

@@ -40,6 +40,35 @@ func TestManyPoliciesApplyInStepsAndTheBestGetsTheObject(t *testing.T) {
 	}
 }
 
+func policiesByName(count int) string {
+	var text strings.Builder
+	for i := range count {
+		fmt.Fprintf(&text, "- {kind: Policy, name: p%d, agent: other, selectors: [{kind: Node, name: n%d}]}\n", i, i)
+	}
+	return text.String()
+}
+
+func TestAPolicyWithMixedSelectorsComesAfterItsNarrowerRivals(t *testing.T) {
+	w := newWorld(t)
+	w.report([]string{"x"})
+	file := "- {kind: Policy, name: a-broad, agent: broad, selectors: [{kind: Job}, {kind: Pod, name: one}]}\n" +
+		"- {kind: Policy, name: pods, agent: pods, selectors: [{kind: Pod, labelSelector: {matchLabels: {t: web}}}]}\n" +
+		"- {kind: Policy, name: z-narrow, agent: narrow, selectors: [{kind: Job, name: x}]}\n"
+	file += policiesByName(99)
+	_, notes := w.tenure(file, "apply", "-f", "-")
+	claim, err := w.client.GetClaim(t.Context(), api.Object{Kind: "Job", Namespace: "prod", Name: "x"})
+	if err != nil || claim.GetAgent() != "narrow" || strings.Contains(notes, "earlier step") {
+		t.Errorf("got %v, %v after %.500q; want the agent narrow, and no warning of the order", claim, err, notes)
+	}
+
+	// One policy fewer puts "pods" into the first step, where it could take the Pod that "a-broad" names.
+	file = strings.Replace(file, "- {kind: Policy, name: p0, agent: other, selectors: [{kind: Node, name: n0}]}\n", "", 1)
+	_, notes = (&world{TB: t}).serve().tenure(file, "apply", "-f", "-", "--dry-run")
+	if !strings.Contains(notes, `policy "pods" comes in an earlier step than "a-broad"`) {
+		t.Errorf("no warning of the order is in %.800q", notes)
+	}
+}
+
 func TestLargePoliciesTakeStepsOnlyIfTheyMust(t *testing.T) {
 	w := newWorld(t)
 	padding := strings.Repeat("x", 60_000)

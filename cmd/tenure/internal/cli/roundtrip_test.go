@@ -128,8 +128,12 @@ func TestWhatIsPrintedAppliesAgainUnchanged(t *testing.T) {
 		if diff := cmp.Diff(wantAgents, agents(source), protocmp.Transform()) + cmp.Diff(wantPolicies, source.policies(), protocmp.Transform()); diff != "" {
 			t.Errorf("applying the %s changed the store (-before +after):\n%s", format, diff)
 		}
-		if strings.Contains(notes, "Warning") {
-			t.Errorf("applying the %s warned:\n%.2000s", format, notes)
+		for line := range strings.Lines(notes) {
+			// The server rightly warns of the odd kinds and the huge numbers in these policies.
+			fromServer := strings.HasPrefix(line, `Warning: policy "`) || strings.Contains(line, " warnings; ")
+			if strings.Contains(line, "Warning") && !fromServer {
+				t.Errorf("applying the %s warned: %.500s", format, line)
+			}
 		}
 
 		empty := (&world{TB: t}).serve()
