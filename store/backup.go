@@ -12,11 +12,11 @@ import (
 	"iter"
 	"time"
 
-	clientv3 "go.etcd.io/etcd/client/v3"
 	"google.golang.org/protobuf/encoding/protodelim"
 	"google.golang.org/protobuf/proto"
 
 	storev1 "github.com/tenure-cp/tenure/gen/tenure/store/v1"
+	"github.com/tenure-cp/tenure/store/internal/backend"
 )
 
 // A backup is backupMagic, a BackupHeader, BackupItems in order of key, an empty item,
@@ -77,11 +77,10 @@ func (s *Store) Backup(ctx context.Context, at *Snapshot, out io.Writer, progres
 func (s *Store) storedItems(ctx context.Context, at *Snapshot) (iter.Seq2[Key, []byte], error) {
 	ctx, cancel := context.WithTimeout(ctx, pageTimeout)
 	defer cancel()
-	objects, end := s.etcd.path(objectDir), clientv3.GetPrefixRangeEnd
-	resp, err := s.etcd.Txn(ctx).Then(
-		clientv3.OpGet(s.etcd.prefix, clientv3.WithRange(objects), clientv3.WithRev(at.Revision)),
-		clientv3.OpGet(end(objects), clientv3.WithRange(end(s.etcd.prefix)), clientv3.WithRev(at.Revision)),
-	).Commit()
+	all, objects := backend.Under(s.etcd.prefix), backend.Under(s.etcd.path(objectDir))
+	before, after := backend.Span{Key: all.Key, End: objects.Key}.Read(), backend.Span{Key: objects.End, End: all.End}.Read()
+	before.Revision, after.Revision = at.Revision, at.Revision
+	resp, err := s.etcd.Txn(ctx, backend.Do(backend.Get(before), backend.Get(after)))
 	if err != nil {
 		return nil, classify(err)
 	}

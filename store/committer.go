@@ -6,8 +6,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"go.etcd.io/etcd/api/v3/etcdserverpb"
 )
 
 // With more than one etcd transaction under way, etcd's disk and processor work at the
@@ -35,7 +33,6 @@ func (s *Store) Commit(ctx context.Context, txs ...*Tx) []Result {
 
 // committer turns a queue of transactions into a few large ones.
 type committer struct {
-	kv      etcdserverpb.KVClient
 	etcd    keyspace
 	mirror  *mirror
 	gauge   *gauge
@@ -73,7 +70,7 @@ func (r *request) finish(result Result) {
 }
 
 func newCommitter(etcd keyspace, m *mirror, g *gauge) *committer {
-	return &committer{etcd: etcd, kv: rawKV(etcd.Client), mirror: m, gauge: g, work: make(chan struct{}, 1), writing: map[Key]struct{}{}}
+	return &committer{etcd: etcd, mirror: m, gauge: g, work: make(chan struct{}, 1), writing: map[Key]struct{}{}}
 }
 
 func (c *committer) commit(ctx context.Context, txs []*Tx) []Result {

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	clientv3 "go.etcd.io/etcd/client/v3"
+	"github.com/tenure-cp/tenure/store/internal/backend"
 )
 
 // electionTTL is how long a dead replica can stay elected.
@@ -46,7 +46,7 @@ func (s *Store) stand(parent context.Context, lead func(context.Context)) {
 
 	key := electionDir + Key(strconv.FormatInt(lease, 16))
 	if err := retry(ctx, func(ctx context.Context) error {
-		_, err := s.etcd.Put(ctx, s.etcd.path(key), "", clientv3.WithLease(clientv3.LeaseID(lease)))
+		_, err := s.etcd.Txn(ctx, backend.Do(backend.Put(s.etcd.path(key), nil, lease)))
 		return err
 	}); err != nil {
 		return

@@ -2,10 +2,14 @@ package store
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
+	"go.etcd.io/etcd/api/v3/etcdserverpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/tenure-cp/tenure/store/internal/backend"
 )
 
 const (
@@ -27,10 +31,11 @@ type feed struct {
 	revision int64 // every change up to here has been delivered
 
 	etcd     keyspace
-	options  []clientv3.OpOption
+	previous bool // each event comes with the value that it replaced
 	progress chan struct{}
 
-	watch     watch
+	watch     <-chan clientv3.WatchResponse
+	stopWatch context.CancelFunc
 	confirmed bool // etcd has said that the watch exists
 	caughtUp  bool // the watch has reached a revision that was expected of it
 	patience  time.Duration
@@ -38,26 +43,37 @@ type feed struct {
 }
 
 // feed starts to deliver the changes after a revision. Each signal on progress asks etcd how far it has come.
-func (k keyspace) feed(ctx context.Context, after int64, progress chan struct{}, options ...clientv3.OpOption) *feed {
-	f := &feed{revision: after, etcd: k, options: options, progress: progress, patience: stallTimeout}
+func (k keyspace) feed(ctx context.Context, after int64, progress chan struct{}, previous bool) *feed {
+	f := &feed{revision: after, etcd: k, previous: previous, progress: progress, patience: stallTimeout}
 	f.startWatch(ctx)
 	return f
 }
 
 func (f *feed) startWatch(ctx context.Context) {
-	f.watch = f.etcd.watch(ctx, f.revision+1, f.progress, f.options...)
+	all := backend.Under(f.etcd.prefix)
+	request := &etcdserverpb.WatchCreateRequest{Key: []byte(all.Key), RangeEnd: []byte(all.End), StartRevision: f.revision + 1, PrevKv: f.previous}
+	ctx, f.stopWatch = context.WithCancel(ctx)
+	f.watch = f.etcd.Watch(ctx, request, f.progress)
 	f.confirmed, f.caughtUp, f.heard = false, false, time.Now()
 }
 
-func (f *feed) close() { f.watch.close() }
+// close returns once the present watch has ended.
+func (f *feed) close() {
+	f.stopWatch()
+	for range f.watch { //nolint:revive // The backend closes the channel.
+	}
+}
 
 // responses returns the present watch's channel. What comes from it goes to accept.
-func (f *feed) responses() clientv3.WatchChan { return f.watch.responses }
+func (f *feed) responses() clientv3.WatchChan { return f.watch }
 
 // accept returns the events of a response that are new.
 func (f *feed) accept(resp clientv3.WatchResponse, open bool) ([]*clientv3.Event, error) {
-	if err := watchError(resp, open); err != nil {
-		return nil, err
+	if !open {
+		return nil, fmt.Errorf("%w: the watch has ended", ErrUnavailable)
+	}
+	if err := resp.Err(); err != nil {
+		return nil, classify(err)
 	}
 	// Before etcd 3.6.2, a member that lags can send events from before the start of a watch.
 	events := slices.DeleteFunc(resp.Events, func(event *clientv3.Event) bool { return event.Kv.ModRevision <= f.revision })
@@ -88,6 +104,6 @@ func (f *feed) expect(ctx context.Context, revision int64) {
 	if !f.caughtUp {
 		f.patience *= 2
 	}
-	f.watch.close()
+	f.close()
 	f.startWatch(ctx)
 }

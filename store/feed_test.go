@@ -34,7 +34,7 @@ func TestMirrorReplacesDeadWatches(t *testing.T) {
 	client := startEtcd(t)
 	watcher := &mutedWatcher{Watcher: client.Watcher}
 	muted := clientv3.NewCtxClient(t.Context())
-	muted.KV, muted.Lease, muted.Watcher = client.KV, client.Lease, watcher
+	muted.KV, muted.Lease, muted.Maintenance, muted.Watcher = client.KV, client.Lease, client.Maintenance, watcher
 	s := startStore(t, muted)
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
@@ -50,7 +50,7 @@ func TestMirrorReplacesDeadWatches(t *testing.T) {
 func TestFeedWaitsLongerOnlyForAWatchThatIsCatchingUp(t *testing.T) {
 	client := startEtcd(t)
 	ctx := t.Context()
-	f := must(Config{Client: client}.keyspace()).feed(ctx, 1, make(chan struct{}, 1))
+	f := must(Config{Client: client}.keyspace()).feed(ctx, 1, make(chan struct{}, 1), false)
 	defer f.close()
 	confirm := func() { must(f.accept(<-f.responses(), true)) }
 	replacedAfter := func(silence time.Duration) bool {
@@ -83,7 +83,7 @@ func TestFeedDropsEventsFromBeforeItsStart(t *testing.T) {
 	ctx := t.Context()
 	first := must(client.Put(ctx, "/tenure/old", "")).Header.Revision
 	must(client.Put(ctx, "/tenure/new", ""))
-	f := must(Config{Client: client}.keyspace()).feed(ctx, first-1, make(chan struct{}, 1))
+	f := must(Config{Client: client}.keyspace()).feed(ctx, first-1, make(chan struct{}, 1), false)
 	defer f.close()
 	f.revision = first // as if etcd had begun too early
 

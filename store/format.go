@@ -6,10 +6,11 @@ import (
 	"fmt"
 	"math/rand/v2"
 
-	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.etcd.io/etcd/api/v3/etcdserverpb"
 	"google.golang.org/protobuf/proto"
 
 	storev1 "github.com/tenure-cp/tenure/gen/tenure/store/v1"
+	"github.com/tenure-cp/tenure/store/internal/backend"
 )
 
 // formatVersion is the newest stored format that this release reads, and the one it writes.
@@ -33,18 +34,19 @@ func ensureMeta(ctx context.Context, etcd keyspace) error {
 	if err != nil {
 		return fmt.Errorf("encode the format version: %w", err)
 	}
-	path := etcd.path(metaKey)
-	var stored *clientv3.GetResponse
+	meta := etcd.only(metaKey)
+	var stored *etcdserverpb.RangeResponse
 	err = retry(ctx, func(ctx context.Context) (err error) {
 		// Read first: a full etcd refuses any transaction with a put in it.
-		if stored, err = etcd.Get(ctx, path); err != nil || stored.Count > 0 {
+		if stored, err = etcd.Range(ctx, meta.Read()); err != nil || stored.Count > 0 {
 			return err
 		}
-		absent := clientv3.Compare(clientv3.ModRevision(path), "=", 0)
-		if _, err = etcd.Txn(ctx).If(absent).Then(clientv3.OpPut(path, string(fresh))).Commit(); err != nil {
+		create := backend.Do(backend.Put(meta.Key, fresh, 0))
+		create.Compare = append(create.Compare, meta.WrittenAt(0))
+		if _, err = etcd.Txn(ctx, create); err != nil {
 			return err
 		}
-		stored, err = etcd.Get(ctx, path)
+		stored, err = etcd.Range(ctx, meta.Read())
 		return err
 	})
 	if err != nil {
@@ -52,7 +54,7 @@ func ensureMeta(ctx context.Context, etcd keyspace) error {
 	}
 	for _, kv := range stored.Kvs {
 		if _, err := decodeMeta(kv.Value); err != nil {
-			return fmt.Errorf("open %s: %w", path, err)
+			return fmt.Errorf("open %s: %w", meta.Key, err)
 		}
 	}
 	return nil

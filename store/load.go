@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"time"
 
+	"go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/mvccpb"
-	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/tenure-cp/tenure/store/internal/backend"
 )
 
 // etcd counts the whole rest of a range for each page, so pages should be large.
@@ -24,9 +26,9 @@ const (
 // read as it stands, while a watch collects what changes. Those changes are then applied in
 // order, which leaves every key as it was at the last of them, whenever its page was read.
 func (m *mirror) load(ctx context.Context, poisoned uint64) (*draft, error) {
-	var head *clientv3.GetResponse
+	var head *etcdserverpb.RangeResponse
 	if err := retry(ctx, func(ctx context.Context) (err error) {
-		head, err = m.etcd.Get(ctx, m.etcd.path(metaKey))
+		head, err = m.etcd.Range(ctx, m.etcd.only(metaKey).Read())
 		return err
 	}); err != nil {
 		return nil, err
@@ -46,7 +48,7 @@ func (m *mirror) load(ctx context.Context, poisoned uint64) (*draft, error) {
 	if poisoned != 0 && d.Epoch() == poisoned {
 		return nil, errRewound
 	}
-	changes := m.etcd.feed(ctx, d.Revision, make(chan struct{}, 1))
+	changes := m.etcd.feed(ctx, d.Revision, make(chan struct{}, 1), false)
 	defer changes.close()
 	if err := m.etcd.readAll(ctx, take); err != nil {
 		return nil, fmt.Errorf("load the store: %w", err)
@@ -96,11 +98,13 @@ func (k keyspace) catchUp(ctx context.Context, d *draft, changes *feed) error {
 
 // readAll passes every key of the store to take, in order. Its pages may be of different revisions.
 func (k keyspace) readAll(ctx context.Context, take func(*mvccpb.KeyValue) error) error {
-	from, end := k.prefix, clientv3.GetPrefixRangeEnd(k.prefix)
+	rest := backend.Under(k.prefix)
 	for limit := minPageKeys; ; {
 		began := time.Now()
 		try, cancel := context.WithTimeout(ctx, pageTimeout)
-		page, err := k.Get(try, from, clientv3.WithRange(end), clientv3.WithLimit(int64(limit)))
+		request := rest.Read()
+		request.Limit = int64(limit)
+		page, err := k.Range(try, request)
 		cancel()
 		if err != nil {
 			return classify(err)
@@ -115,7 +119,7 @@ func (k keyspace) readAll(ctx context.Context, take func(*mvccpb.KeyValue) error
 		if !page.More {
 			return nil
 		}
-		from = string(page.Kvs[len(page.Kvs)-1].Key) + "\x00"
+		rest.Key = string(page.Kvs[len(page.Kvs)-1].Key) + "\x00"
 		limit = nextPageKeys(limit, size, took)
 	}
 }
@@ -130,7 +134,9 @@ func (k keyspace) key(kv *mvccpb.KeyValue) Key { return Key(kv.Key[len(k.prefix)
 
 // position returns etcd's revision and Raft term, by a linearizable read.
 func (k keyspace) position(ctx context.Context) (revision int64, term uint64, err error) {
-	resp, err := k.Get(ctx, k.path(metaKey), clientv3.WithCountOnly())
+	request := k.only(metaKey).Read()
+	request.CountOnly = true
+	resp, err := k.Range(ctx, request)
 	if err != nil {
 		return 0, 0, err
 	}

@@ -20,7 +20,9 @@ func TestALoadOutlastsCompactions(t *testing.T) {
 	// Records on both sides of each page change, and then all history goes.
 	pages := 0
 	watcher := &startedWatcher{Watcher: client.Watcher, started: make(chan struct{})}
-	busy := spyOnReads(t, client, func(key string) error {
+	watched := clientv3.NewCtxClient(t.Context())
+	watched.KV, watched.Watcher = client.KV, watcher
+	busy := spyOnReads(watched, func(key string) error {
 		if key == s.etcd.path(metaKey) {
 			return nil
 		}
@@ -32,8 +34,7 @@ func TestALoadOutlastsCompactions(t *testing.T) {
 		remove.DeleteRecord(keyNumber(records - pages))
 		return s.Compact(t.Context(), commit(t, s, remove, claim(at, 10+pages, "b"), claim(at, records+pages, "b")))
 	})
-	busy.Watcher = watcher
-	loaded := must(newMirror(must(Config{Client: busy}.keyspace()), slog.New(slog.DiscardHandler)).load(t.Context(), 0))
+	loaded := must(newMirror(must(busy.keyspace()), slog.New(slog.DiscardHandler)).load(t.Context(), 0))
 
 	revisions := func(s *Snapshot) map[Key]int64 {
 		all := map[Key]int64{}

@@ -111,7 +111,7 @@ func (m *mirror) follow(ctx context.Context, d *draft) error {
 	default:
 	}
 
-	feed := m.etcd.feed(ctx, d.Revision, m.behind)
+	feed := m.etcd.feed(ctx, d.Revision, m.behind, false)
 	defer feed.close()
 	nudge := time.NewTicker(stallTimeout / 5)
 	defer nudge.Stop()

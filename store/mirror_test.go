@@ -28,7 +28,7 @@ func TestMirrorRecoversFromCompaction(t *testing.T) {
 	client := startEtcd(t)
 	watcher := &heldWatcher{Watcher: client.Watcher, arrived: make(chan struct{}, 1)}
 	held := clientv3.NewCtxClient(t.Context())
-	held.KV, held.Lease, held.Watcher = client.KV, client.Lease, watcher
+	held.KV, held.Lease, held.Maintenance, held.Watcher = client.KV, client.Lease, client.Maintenance, watcher
 	s, other := startStore(t, held), startStore(t, client)
 	commit(t, s, claim(must(s.Sync(t.Context())), 0, "gone"))
 	must(s.Sync(t.Context()))

@@ -69,7 +69,7 @@ func (s *Store) Replay(ctx context.Context, after, through int64, take func([]Ch
 		return take(changes)
 	}
 
-	feed := s.etcd.feed(ctx, after, make(chan struct{}, 1), clientv3.WithPrevKV())
+	feed := s.etcd.feed(ctx, after, make(chan struct{}, 1), true)
 	defer feed.close()
 	for feed.revision < through {
 		select {

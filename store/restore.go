@@ -10,10 +10,11 @@ import (
 	"math/rand/v2"
 	"time"
 
-	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.etcd.io/etcd/api/v3/etcdserverpb"
 	"google.golang.org/protobuf/proto"
 
 	storev1 "github.com/tenure-cp/tenure/gen/tenure/store/v1"
+	"github.com/tenure-cp/tenure/store/internal/backend"
 )
 
 // minDefaultHold allows for members that registered after the backup was made.
@@ -61,7 +62,7 @@ func Restore(ctx context.Context, cfg Config, backup io.ReadSeeker, opts Restore
 	}
 
 	begun := r.metaRevision
-	var ops []clientv3.Op
+	var ops []*etcdserverpb.RequestOp
 	var done int64
 	var bytes int
 	flush := func() error {
@@ -77,7 +78,7 @@ func Restore(ctx context.Context, cfg Config, backup io.ReadSeeker, opts Restore
 		if len(ops) == maxTxnOps || bytes+size > maxTxnBytes {
 			err = flush()
 		}
-		ops, bytes = append(ops, clientv3.OpPut(etcd.path(Key(item.Key)), string(item.Value))), bytes+size
+		ops, bytes = append(ops, backend.Put(etcd.path(Key(item.Key)), item.Value, 0)), bytes+size
 		return err
 	}); err != nil {
 		return 0, err
@@ -120,7 +121,7 @@ type restorer struct {
 func (r *restorer) begin(ctx context.Context) error {
 	reading, cancel := context.WithTimeout(ctx, pageTimeout)
 	defer cancel()
-	stored, err := r.etcd.Get(reading, r.etcd.path(metaKey))
+	stored, err := r.etcd.Range(reading, r.etcd.only(metaKey).Read())
 	if err != nil {
 		return classify(err)
 	}
@@ -133,16 +134,14 @@ func (r *restorer) begin(ctx context.Context) error {
 		r.metaRevision = kv.ModRevision
 	}
 	// A server that was started on an empty store has left its Meta and its candidacy, and nothing else.
-	var empty []clientv3.Cmp
-	var ops []clientv3.Op
-	election, meta := r.etcd.path(electionDir), r.etcd.path(metaKey)
-	for _, span := range [][2]string{
-		{r.etcd.prefix, election}, {clientv3.GetPrefixRangeEnd(election), meta}, {meta + "\x00", clientv3.GetPrefixRangeEnd(r.etcd.prefix)},
-	} {
+	var empty []*etcdserverpb.Compare
+	var ops []*etcdserverpb.RequestOp
+	all, election, meta := backend.Under(r.etcd.prefix), backend.Under(r.etcd.path(electionDir)), r.etcd.path(metaKey)
+	for _, span := range []backend.Span{{Key: all.Key, End: election.Key}, {Key: election.End, End: meta}, {Key: meta + "\x00", End: all.End}} {
 		if interrupted {
-			ops = append(ops, clientv3.OpDelete(span[0], clientv3.WithRange(span[1])))
+			ops = append(ops, span.Delete())
 		} else {
-			empty = append(empty, clientv3.Compare(clientv3.CreateRevision(span[0]).WithRange(span[1]), "=", 0))
+			empty = append(empty, span.WrittenAt(0))
 		}
 	}
 	err = r.writeMeta(ctx, &storev1.Meta{Format: formatVersion, Restoring: true}, empty, ops...)
@@ -162,36 +161,36 @@ func tokenBase(lastToken, revision int64) int64 {
 
 // beginEpoch ends every member, starts the hold, and lets the store be served.
 func (r *restorer) beginEpoch(ctx context.Context, base int64, hold time.Duration) error {
-	ops := []clientv3.Op{clientv3.OpDelete(r.etcd.path(leaseDir), clientv3.WithPrefix())}
+	ops := []*etcdserverpb.RequestOp{backend.Under(r.etcd.path(leaseDir)).Delete()}
 	if hold > 0 {
 		granting, cancel := context.WithTimeout(ctx, pageTimeout)
 		defer cancel()
-		lease, err := r.etcd.Grant(granting, int64(math.Ceil(hold.Seconds())))
+		lease, err := r.etcd.Grant(granting, 0, time.Duration(math.Ceil(hold.Seconds()))*time.Second)
 		if err != nil {
 			return classify(err)
 		}
-		ops = append(ops, clientv3.OpPut(r.etcd.path(holdKey), "", clientv3.WithLease(lease.ID)))
+		ops = append(ops, backend.Put(r.etcd.path(holdKey), nil, lease))
 	}
 	return r.writeMeta(ctx, &storev1.Meta{Format: formatVersion, Epoch: rand.Uint64(), TokenBase: base}, nil, ops...)
 }
 
-func (r *restorer) writeMeta(ctx context.Context, meta *storev1.Meta, guards []clientv3.Cmp, ops ...clientv3.Op) error {
+func (r *restorer) writeMeta(ctx context.Context, meta *storev1.Meta, guards []*etcdserverpb.Compare, ops ...*etcdserverpb.RequestOp) error {
 	value, err := proto.Marshal(meta)
 	if err != nil {
 		return err
 	}
-	resp, err := r.commit(ctx, guards, append(ops, clientv3.OpPut(r.etcd.path(metaKey), string(value))))
+	resp, err := r.commit(ctx, guards, append(ops, backend.Put(r.etcd.path(metaKey), value, 0)))
 	if err == nil {
 		r.metaRevision = resp.Header.Revision
 	}
 	return err
 }
 
-func (r *restorer) commit(ctx context.Context, guards []clientv3.Cmp, ops []clientv3.Op) (*clientv3.TxnResponse, error) {
+func (r *restorer) commit(ctx context.Context, guards []*etcdserverpb.Compare, ops []*etcdserverpb.RequestOp) (*etcdserverpb.TxnResponse, error) {
 	ctx, cancel := context.WithTimeout(ctx, pageTimeout)
 	defer cancel()
-	own := clientv3.Compare(clientv3.ModRevision(r.etcd.path(metaKey)), "=", r.metaRevision)
-	resp, err := r.etcd.Txn(ctx).If(append(guards, own)...).Then(ops...).Commit()
+	own := r.etcd.only(metaKey).WrittenAt(r.metaRevision)
+	resp, err := r.etcd.Txn(ctx, &etcdserverpb.TxnRequest{Compare: append(guards, own), Success: ops})
 	if err == nil && !resp.Succeeded {
 		return nil, errOvertaken
 	}

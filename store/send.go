@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
-	clientv3 "go.etcd.io/etcd/client/v3"
-	"google.golang.org/grpc"
+
+	"github.com/tenure-cp/tenure/store/internal/backend"
 )
 
 const (
@@ -17,15 +17,6 @@ const (
 	// caller's next decision see its last write, and slows writers that outrun the watch.
 	catchUpTimeout = 200 * time.Millisecond
 )
-
-// rawKV returns etcd's KV service without the client's builders, which copy every
-// compare several times. An etcd in this process has no connection, and offers its own.
-func rawKV(client *clientv3.Client) etcdserverpb.KVClient {
-	if local, ok := client.KV.(interface{ Raw() etcdserverpb.KVClient }); ok {
-		return local.Raw()
-	}
-	return clientv3.RetryKVClient(client)
-}
 
 // send commits a group, and returns a result for each of its requests. It tries one
 // flat transaction, which is the fastest form. If a guard fails, it tries again with
@@ -48,7 +39,7 @@ func (c *committer) send(ctx context.Context, g *txnGroup) []Result {
 		c.gauge.written.Add(int64(g.bytes))
 	}
 	results := make([]Result, len(g.requests))
-	resp, err := c.kv.Txn(ctx, txn.TxnRequest, grpc.WaitForReady(true))
+	resp, err := c.etcd.Txn(ctx, txn.TxnRequest)
 	if err == nil && !resp.Succeeded && len(results) > 1 {
 		c.sendNested(ctx, g.requests, results)
 	} else {
@@ -93,9 +84,9 @@ func (c *committer) sendNested(ctx context.Context, requests []*request, results
 				inner.guard(g)
 			}
 			inner.write(tx.writes)
-			nested = append(nested, nest(inner.TxnRequest))
+			nested = append(nested, backend.Nest(inner.TxnRequest))
 		}
-		resp, err := c.kv.Txn(ctx, &etcdserverpb.TxnRequest{Success: nested}, grpc.WaitForReady(true))
+		resp, err := c.etcd.Txn(ctx, backend.Do(nested...))
 		for i := range nested {
 			results[i] = resultOf(resp, err == nil && resp.Responses[i].GetResponseTxn().GetSucceeded(), err)
 		}
@@ -165,7 +156,7 @@ func (b *txnBuilder) write(writes []write) {
 		} else {
 			remove := &etcdserverpb.DeleteRangeRequest{Key: path}
 			if w.kind == writeDeletePrefix {
-				remove.RangeEnd = []byte(clientv3.GetPrefixRangeEnd(string(path)))
+				remove.RangeEnd = []byte(backend.Under(string(path)).End)
 			}
 			p.op.Request = &etcdserverpb.RequestOp_RequestDeleteRange{RequestDeleteRange: remove}
 		}
@@ -178,11 +169,7 @@ func (b *txnBuilder) write(writes []write) {
 func (b *txnBuilder) fold() {
 	var nested []*etcdserverpb.RequestOp
 	for chunk := range slices.Chunk(b.Success, max(1, maxTxnOps-max(len(b.Compare), maxTxnOps/2))) {
-		nested = append(nested, nest(&etcdserverpb.TxnRequest{Success: chunk}))
+		nested = append(nested, backend.Nest(backend.Do(chunk...)))
 	}
 	b.Success = nested
-}
-
-func nest(txn *etcdserverpb.TxnRequest) *etcdserverpb.RequestOp {
-	return &etcdserverpb.RequestOp{Request: &etcdserverpb.RequestOp_RequestTxn{RequestTxn: txn}}
 }

@@ -6,12 +6,13 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
-	clientv3 "go.etcd.io/etcd/client/v3"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/tenure-cp/tenure/store/internal/backend"
 )
 
 const gaugeInterval = 500 * time.Millisecond
@@ -37,7 +38,11 @@ type gauge struct {
 	space   atomic.Pointer[Space]
 	written atomic.Int64
 
-	measuring sync.Mutex // so that no write is taken off the estimate twice
+	measuring *semaphore.Weighted // so that no write is taken off the estimate twice
+}
+
+func newGauge(etcd keyspace, log *slog.Logger) *gauge {
+	return &gauge{etcd: etcd, log: log, measuring: semaphore.NewWeighted(1)}
 }
 
 func (g *gauge) estimate() (space Space) {
@@ -71,20 +76,14 @@ func (g *gauge) run(ctx context.Context) {
 }
 
 func (g *gauge) measure(ctx context.Context) error {
-	g.measuring.Lock()
-	defer g.measuring.Unlock()
+	if err := g.measuring.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer g.measuring.Release(1)
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	counted := g.written.Load()
-	var status *etcdserverpb.StatusResponse
-	var err error
-	if conn := g.etcd.ActiveConnection(); conn != nil { // the client's own call would dial each time
-		status, err = etcdserverpb.NewMaintenanceClient(conn).Status(ctx, &etcdserverpb.StatusRequest{})
-	} else if g.etcd.Maintenance != nil {
-		var resp *clientv3.StatusResponse
-		resp, err = g.etcd.Status(ctx, "")
-		status = (*etcdserverpb.StatusResponse)(resp)
-	}
+	status, err := g.etcd.Status(ctx)
 	if err != nil {
 		return err
 	}
@@ -105,8 +104,8 @@ func (s *Store) Compact(ctx context.Context, revision int64) error {
 	// etcd counts the pages that a commit has freed only after its next one, which an idle or
 	// full store never makes. The second call finds nothing to discard, but it does commit.
 	for range 2 {
-		_, err := s.etcd.Compact(ctx, revision, clientv3.WithCompactPhysical())
-		if err = classify(err); err != nil && !errors.Is(err, ErrCompacted) {
+		err := classify(s.etcd.Compact(ctx, revision))
+		if err != nil && !errors.Is(err, ErrCompacted) {
 			return err
 		}
 	}
@@ -118,10 +117,14 @@ func (s *Store) Compact(ctx context.Context, revision int64) error {
 func (s *Store) ForeignKey(ctx context.Context) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	resp, err := s.etcd.Txn(ctx).Then(
-		clientv3.OpGet("\x00", clientv3.WithRange(s.etcd.prefix), clientv3.WithKeysOnly(), clientv3.WithLimit(1)),
-		clientv3.OpGet(clientv3.GetPrefixRangeEnd(s.etcd.prefix), clientv3.WithFromKey(), clientv3.WithKeysOnly(), clientv3.WithLimit(1)),
-	).Commit()
+	firstOf := func(span backend.Span) *etcdserverpb.RequestOp {
+		request := span.Read()
+		request.KeysOnly, request.Limit = true, 1
+		return backend.Get(request)
+	}
+	const edge = "\x00" // as a span's start, etcd's first key; as its end, no end
+	own := backend.Under(s.etcd.prefix)
+	resp, err := s.etcd.Txn(ctx, backend.Do(firstOf(backend.Span{Key: edge, End: own.Key}), firstOf(backend.Span{Key: own.End, End: edge})))
 	if err != nil {
 		return "", classify(err)
 	}
@@ -135,20 +138,8 @@ func (s *Store) ForeignKey(ctx context.Context) (string, error) {
 
 // Defragment shrinks the file of an etcd in this process, and lets it take writes again if it was full.
 func (s *Store) Defragment(ctx context.Context) error {
-	if _, err := s.etcd.Defragment(ctx, ""); err != nil {
+	if err := s.etcd.Defragment(ctx); err != nil {
 		return classify(err)
-	}
-	alarms, err := s.etcd.AlarmList(ctx)
-	if err != nil {
-		return classify(err)
-	}
-	for _, alarm := range alarms.Alarms {
-		if alarm.GetAlarm() != etcdserverpb.AlarmType_NOSPACE {
-			continue
-		}
-		if _, err := s.etcd.AlarmDisarm(ctx, (*clientv3.AlarmMember)(alarm)); err != nil {
-			return classify(err)
-		}
 	}
 	return classify(s.gauge.measure(ctx))
 }

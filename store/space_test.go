@@ -11,10 +11,12 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"go.etcd.io/etcd/api/v3/etcdserverpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	storev1 "github.com/tenure-cp/tenure/gen/tenure/store/v1"
 	"github.com/tenure-cp/tenure/store/embedded"
+	"github.com/tenure-cp/tenure/store/internal/backend"
 )
 
 func waitUntil(t *testing.T, what string, holds func() bool) {
@@ -101,29 +103,27 @@ func TestAFullEtcdStillHasALeader(t *testing.T) {
 	waitUntil(t, "it is elected", func() bool { return must(s.Sync(t.Context())).oldestCandidate() != "" && leads() })
 }
 
-// spiedKV calls beforeGet ahead of each read, which fails if that does.
-type spiedKV struct {
-	clientv3.KV
-	beforeGet func(key string) error
+// spiedReads calls beforeRead ahead of each read, which fails if that does.
+type spiedReads struct {
+	backend.Etcd
+	beforeRead func(key string) error
 }
 
-func (kv spiedKV) Get(ctx context.Context, key string, opts ...clientv3.OpOption) (*clientv3.GetResponse, error) {
-	if err := kv.beforeGet(key); err != nil {
+func (s spiedReads) Range(ctx context.Context, request *etcdserverpb.RangeRequest) (*etcdserverpb.RangeResponse, error) {
+	if err := s.beforeRead(string(request.Key)); err != nil {
 		return nil, err
 	}
-	return kv.KV.Get(ctx, key, opts...)
+	return s.Etcd.Range(ctx, request)
 }
 
-func spyOnReads(t *testing.T, client *clientv3.Client, beforeGet func(key string) error) *clientv3.Client {
-	spied := clientv3.NewCtxClient(t.Context())
-	spied.KV, spied.Lease, spied.Watcher = spiedKV{client.KV, beforeGet}, client.Lease, client.Watcher
-	return spied
+func spyOnReads(client *clientv3.Client, beforeRead func(key string) error) Config {
+	return Config{Backend: spiedReads{must(backend.New(client)), beforeRead}}
 }
 
 func TestAReplicaThatIsNotReadyGivesUpTheLead(t *testing.T) {
 	client := startEtcd(t)
 	var unreadable atomic.Bool // while its lease can still be renewed
-	first := startStore(t, spyOnReads(t, client, func(string) error {
+	first := startStoreWith(t, spyOnReads(client, func(string) error {
 		if unreadable.Load() {
 			return errors.New("no answer")
 		}

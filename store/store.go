@@ -13,6 +13,8 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/tenure-cp/tenure/store/internal/backend"
 )
 
 // DefaultPrefix is where in etcd the records live unless Config says otherwise.
@@ -23,6 +25,9 @@ type Config struct {
 	Client *clientv3.Client // required, and not closed by the store
 	Prefix string           // DefaultPrefix if empty
 	Logger *slog.Logger     // nil logs nothing
+
+	// Backend replaces Client in Tenure's own tests, with an etcd in memory.
+	Backend backend.Etcd
 }
 
 // Store is one replica's access to the records.
@@ -38,22 +43,25 @@ type Store struct {
 
 // keyspace is the part of etcd below one prefix.
 type keyspace struct {
-	*clientv3.Client
+	backend.Etcd
 	prefix string // ends in a slash
 }
 
 func (k keyspace) path(key Key) string { return k.prefix + string(key) }
 
-func (k keyspace) inProcess() bool { return k.ActiveConnection() == nil }
+func (k keyspace) only(key Key) backend.Span { return backend.Span{Key: k.path(key)} }
 
-func (cfg Config) keyspace() (keyspace, error) {
-	if cfg.Client == nil {
+func (cfg Config) keyspace() (k keyspace, err error) {
+	if cfg.Backend == nil && cfg.Client == nil {
 		return keyspace{}, errors.New("store: Config.Client is required")
+	}
+	if cfg.Backend == nil {
+		cfg.Backend, err = backend.New(cfg.Client)
 	}
 	if cfg.Prefix == "" {
 		cfg.Prefix = DefaultPrefix
 	}
-	return keyspace{Client: cfg.Client, prefix: strings.TrimRight(cfg.Prefix, "/") + "/"}, nil
+	return keyspace{Etcd: cfg.Backend, prefix: strings.TrimRight(cfg.Prefix, "/") + "/"}, err
 }
 
 // Open checks the stored format, and sets up an empty store. Nothing can be read
@@ -70,7 +78,7 @@ func Open(ctx context.Context, cfg Config) (*Store, error) {
 		return nil, err
 	}
 	m := newMirror(etcd, cfg.Logger)
-	g := &gauge{etcd: etcd, log: cfg.Logger}
+	g := newGauge(etcd, cfg.Logger)
 	return &Store{
 		etcd: etcd, mirror: m, barrier: newBarrier(etcd, m), committer: newCommitter(etcd, m, g), gauge: g, pacer: newPacer(),
 		renewals: make(chan struct{}, maxRenewals),
@@ -107,12 +115,7 @@ func (s *Store) Sync(ctx context.Context) (*Snapshot, error) { return s.barrier.
 
 // Term returns etcd's Raft term, which rises with every new leader, as of the latest [Store.Sync] or later.
 // It is 0 for an etcd in this process, which never has another leader.
-func (s *Store) Term() uint64 {
-	if s.etcd.inProcess() {
-		return 0
-	}
-	return s.barrier.term.Load()
-}
+func (s *Store) Term() uint64 { return s.barrier.term.Load() }
 
 // Subscribe has fn called with every update of the mirror, in order, until cancel
 // is called. It is first called at once, without changes. It must not block.

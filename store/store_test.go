@@ -35,7 +35,12 @@ func startEtcd(t *testing.T) *clientv3.Client {
 
 func startStore(t *testing.T, client *clientv3.Client) *Store {
 	t.Helper()
-	s := must(Open(t.Context(), Config{Client: client}))
+	return startStoreWith(t, Config{Client: client})
+}
+
+func startStoreWith(t *testing.T, cfg Config) *Store {
+	t.Helper()
+	s := must(Open(t.Context(), cfg))
 	var wg sync.WaitGroup
 	wg.Go(func() {
 		if err := s.Run(t.Context()); err != nil {
