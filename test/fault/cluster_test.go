@@ -3,7 +3,6 @@
 package fault
 
 import (
-	"context"
 	"fmt"
 	"math/rand/v2"
 	"net"
@@ -16,28 +15,12 @@ import (
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
-	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/tenure-cp/tenure/agentclient"
-	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
 	"github.com/tenure-cp/tenure/server/servertest"
+	"github.com/tenure-cp/tenure/test/internal/check"
+	"github.com/tenure-cp/tenure/test/internal/workload"
 )
-
-const (
-	ttl         = 2 * time.Second
-	singleAgent = "single"
-)
-
-var agents = []struct {
-	name    string
-	mode    tenurev1.Agent_Mode
-	members int
-}{
-	{"red", tenurev1.Agent_ALL_ACTIVE, 1},
-	{"blue", tenurev1.Agent_ALL_ACTIVE, 1},
-	{singleAgent, tenurev1.Agent_SINGLE_ACTIVE, 2},
-	{"sharded", tenurev1.Agent_SHARDED, 2},
-}
 
 // cluster is all the processes of one run.
 type cluster struct {
@@ -46,9 +29,8 @@ type cluster struct {
 	etcd     []*etcdNode
 	servers  []*node
 	members  []*node
-	history  *history
-	audit    *auditor
-	watchers []*watcher
+	watchers []link
+	run      check.Run
 }
 
 // node is a server or a member, with the proxies through which it makes its calls.
@@ -74,29 +56,23 @@ func (l link) addrs() (addrs []string) {
 
 func startCluster(t *testing.T, p plan) *cluster {
 	t.Helper()
-	c := &cluster{t: t, dir: t.ArtifactDir(), history: &history{}, audit: &auditor{}}
+	c := &cluster{t: t, dir: t.ArtifactDir()}
 	addrs := freeAddrs(t, 10)
 	c.startEtcd(p.actor, addrs[:3], addrs[3:6])
 	c.startServer(p.server, addrs[6], addrs[7])
 	c.startServer(p.server, addrs[8], addrs[9])
-	operator := c.dial(c.servers[0].addr)
-	for _, agent := range agents {
-		must(t, insist(t.Context(), func(ctx context.Context) error {
-			return errOf(operator.ApplyAgent(ctx, &tenurev1.Agent{Name: agent.name, Mode: agent.mode, DrainTimeout: durationpb.New(ttl)}, agentclient.ApplyOptions{}))
-		}))
-	}
+	members, err := workload.CreateAgents(t.Context(), c.dial(c.servers[0].addr), p.seed)
+	must(t, err)
 	for i := range c.servers {
 		uplink := c.linkToServers(i)
-		c.watchers = append(c.watchers, &watcher{uplink: uplink, client: c.dial(uplink.addrs()...)})
+		c.watchers = append(c.watchers, uplink)
+		c.run.Watchers = append(c.run.Watchers, &check.Watcher{Client: c.dial(uplink.addrs()...)})
 	}
-	for _, agent := range agents {
-		for range agent.members {
-			i := len(c.members)
-			uplink := c.linkToServers(i)
-			r := &memberRole{Agent: agent.name, Name: fmt.Sprint(agent.name, "-", i), Endpoints: uplink.addrs(), Seed: p.seed + uint64(i)}
-			member := &process{args: []string{p.actor}, env: role{Member: r}.environment(), listen: c.history.read}
-			c.members = append(c.members, &node{process: c.launch(r.Name, member), uplink: uplink})
-		}
+	for i, m := range members {
+		uplink := c.linkToServers(i)
+		r := &memberRole{Member: m, Endpoints: uplink.addrs()}
+		member := &process{args: []string{p.actor}, env: role{Member: r}.environment(), listen: c.readEntries}
+		c.members = append(c.members, &node{process: c.launch(m.Name, member), uplink: uplink})
 	}
 	return c
 }
@@ -139,7 +115,8 @@ func (c *cluster) startEtcd(program string, clients, peers []string) {
 		c.t.Cleanup(func() { _ = client.Close() })
 		c.etcd = append(c.etcd, &etcdNode{process: p, addr: addr, client: client})
 	}
-	must(c.t, errOf(c.leader(c.t.Context())))
+	_, err := c.leader(c.t.Context())
+	must(c.t, err)
 }
 
 func (c *cluster) startServer(program, grpcAddr, httpAddr string) {

@@ -13,6 +13,8 @@ import (
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/server/v3/embed"
+
+	"github.com/tenure-cp/tenure/test/internal/workload"
 )
 
 const (
@@ -63,7 +65,7 @@ func (n *etcdNode) revision(ctx context.Context) (int64, error) {
 
 // leader waits until all members serve, so that losing one leaves a quorum.
 func (c *cluster) leader(ctx context.Context) (leader *etcdNode, err error) {
-	err = insist(ctx, func(ctx context.Context) error {
+	err = workload.Retry(ctx, func(ctx context.Context) error {
 		leader = nil
 		ctx, cancel := context.WithTimeout(ctx, time.Second)
 		defer cancel()
@@ -87,24 +89,24 @@ func (c *cluster) leader(ctx context.Context) (leader *etcdNode, err error) {
 	return leader, err
 }
 
-// compact discards all history that the auditor has read.
+// compact discards all history that the harness has read.
 func (c *cluster) compact(ctx context.Context, n *etcdNode) error {
-	if err := c.audit.catchUp(ctx, n); err != nil {
+	if err := c.awaitRevisions(ctx, n); err != nil {
 		return err
 	}
-	_, err := n.client.Compact(ctx, c.audit.revision.Load(), clientv3.WithCompactPhysical())
+	_, err := n.client.Compact(ctx, c.run.Revisions.Latest(), clientv3.WithCompactPhysical())
 	if errors.Is(err, rpctypes.ErrCompacted) {
 		return nil
 	}
 	return err
 }
 
-// keepCompacting stands in for the servers' own compaction, which would not wait for the auditor.
+// keepCompacting stands in for the servers' own compaction, which would not wait for the harness.
 func (c *cluster) keepCompacting(ctx context.Context) {
 	const interval = 3 * time.Second
 	for i := 0; ; i++ {
-		through := c.audit.revision.Load()
-		if !pause(ctx, interval) {
+		through := c.run.Revisions.Latest()
+		if !workload.Sleep(ctx, interval) {
 			return
 		}
 		attempt, cancel := context.WithTimeout(ctx, time.Second)
@@ -116,7 +118,7 @@ func (c *cluster) keepCompacting(ctx context.Context) {
 // fill writes outside the prefix until etcd refuses.
 func (n *etcdNode) fill(ctx context.Context) error {
 	value := strings.Repeat("x", 1<<20)
-	return insist(ctx, func(ctx context.Context) error {
+	return workload.Retry(ctx, func(ctx context.Context) error {
 		for {
 			if _, err := n.client.Put(ctx, fmt.Sprint(filler, now()), value); errors.Is(err, rpctypes.ErrNoSpace) {
 				return nil

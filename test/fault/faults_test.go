@@ -4,70 +4,57 @@ package fault
 
 import (
 	"context"
-	"math/rand/v2"
 	"time"
 
 	"github.com/tenure-cp/tenure/server/servertest"
+	"github.com/tenure-cp/tenure/test/internal/workload"
 )
 
-// fault disturbs the cluster, and returns once it has undone that.
-type fault struct {
-	name   string
-	inject func(ctx context.Context, c *cluster, d draw) error
-}
-
-// draw is what chance decides about one fault.
-type draw struct {
-	victim int
-	length time.Duration
-}
-
-func newDraw(random *rand.Rand) draw {
-	const shortest = 200 * time.Millisecond
-	return draw{victim: random.Int(), length: shortest + time.Duration(random.Int64N(int64(ttl)))}
-}
-
-// lane is faults that come one at a time. Lanes run side by side, and no two touch the same process.
-type lane []fault
-
-var (
-	etcdLane = lane{
-		{"kill the etcd leader", crashLeader},
-		{"freeze the etcd leader", freezeLeader},
-		{"compact under a watcher", compactUnderWatcher},
-		{"fill the store", fillStore},
+func (c *cluster) etcdLane() workload.Lane {
+	return workload.Lane{
+		{Name: "kill the etcd leader", Inject: c.crashLeader},
+		{Name: "freeze the etcd leader", Inject: c.freezeLeader},
+		{Name: "compact under a watcher", Inject: c.compactUnderWatcher},
+		{Name: "fill the store", Inject: c.fillStore},
 	}
-	serverLane = nodeLane("server", func(c *cluster) []*node { return c.servers })
-	memberLane = append(nodeLane("member", func(c *cluster) []*node { return c.members }), isolateMember)
+}
 
-	isolateMember = fault{"cut a member off for longer than its lease", func(_ context.Context, c *cluster, d draw) error {
-		return c.members[d.victim%len(c.members)].uplink.suffer((*servertest.Proxy).Drop, ttl+ttl/2)
+func (c *cluster) isolateMember() workload.Fault {
+	return onOneOf(c.members, "cut a member off for longer than its lease", func(n *node, _ time.Duration) error {
+		return n.uplink.suffer((*servertest.Proxy).Drop, workload.TTL*3/2)
+	})
+}
+
+func nodeLane(noun string, nodes []*node) workload.Lane {
+	return workload.Lane{
+		onOneOf(nodes, "kill a "+noun, (*node).crash),
+		onOneOf(nodes, "freeze a "+noun, (*node).freeze),
+		onOneOf(nodes, "drop a "+noun+"'s traffic", (*node).dropTraffic),
+		onOneOf(nodes, "delay a "+noun+"'s traffic", (*node).delayTraffic),
+		onOneOf(nodes, "lose replies to a "+noun, (*node).loseReplies),
+	}
+}
+
+func onOneOf(nodes []*node, name string, harm func(*node, time.Duration) error) workload.Fault {
+	return workload.Fault{Name: name, Inject: func(_ context.Context, d workload.Draw) error {
+		return harm(nodes[d.Victim%len(nodes)], d.Length)
 	}}
-)
+}
 
-func nodeLane(noun string, nodes func(*cluster) []*node) lane {
-	on := func(do func(*node, time.Duration) error) func(context.Context, *cluster, draw) error {
-		return func(_ context.Context, c *cluster, d draw) error {
-			return do(nodes(c)[d.victim%len(nodes(c))], d.length)
-		}
-	}
-	return lane{
-		{"kill a " + noun, on((*node).crash)},
-		{"freeze a " + noun, on((*node).freeze)},
-		{"drop a " + noun + "'s traffic", on(func(n *node, d time.Duration) error {
-			return n.uplink.suffer((*servertest.Proxy).Drop, d)
-		})},
-		{"delay a " + noun + "'s traffic", on(func(n *node, d time.Duration) error {
-			return n.uplink.suffer(func(p *servertest.Proxy) { p.Delay(d / 10) }, d)
-		})},
-		{"lose replies to a " + noun, on(func(n *node, d time.Duration) error {
-			n.uplink.each((*servertest.Proxy).DropReplies)
-			time.Sleep(d / 2)
-			n.uplink.each((*servertest.Proxy).Cut)
-			n.uplink.each((*servertest.Proxy).Heal)
-			return nil
-		})},
-	}
+func (n *node) dropTraffic(d time.Duration) error {
+	return n.uplink.suffer((*servertest.Proxy).Drop, d)
+}
+
+func (n *node) delayTraffic(d time.Duration) error {
+	return n.uplink.suffer(func(p *servertest.Proxy) { p.Delay(d / 10) }, d)
+}
+
+func (n *node) loseReplies(d time.Duration) error {
+	n.uplink.each((*servertest.Proxy).DropReplies)
+	time.Sleep(d / 2)
+	n.uplink.each((*servertest.Proxy).Cut)
+	n.uplink.each((*servertest.Proxy).Heal)
+	return nil
 }
 
 func (l link) suffer(harm func(*servertest.Proxy), d time.Duration) error {
@@ -77,33 +64,33 @@ func (l link) suffer(harm func(*servertest.Proxy), d time.Duration) error {
 	return nil
 }
 
-func crashLeader(ctx context.Context, c *cluster, d draw) error {
+func (c *cluster) crashLeader(ctx context.Context, d workload.Draw) error {
 	leader, err := c.leader(ctx)
 	if err != nil {
 		return err
 	}
-	return leader.crash(d.length)
+	return leader.crash(d.Length)
 }
 
-func freezeLeader(ctx context.Context, c *cluster, d draw) error {
+func (c *cluster) freezeLeader(ctx context.Context, d workload.Draw) error {
 	leader, err := c.leader(ctx)
 	if err != nil {
 		return err
 	}
-	return leader.freeze(d.length)
+	return leader.freeze(d.Length)
 }
 
 // compactUnderWatcher discards changes that a watcher has yet to get, and breaks its stream.
-func compactUnderWatcher(ctx context.Context, c *cluster, d draw) error {
-	uplink := c.watchers[d.victim%len(c.watchers)].uplink
+func (c *cluster) compactUnderWatcher(ctx context.Context, d workload.Draw) error {
+	uplink := c.watchers[d.Victim%len(c.watchers)]
 	uplink.each((*servertest.Proxy).Drop)
 	defer uplink.each((*servertest.Proxy).Heal)
 	defer uplink.each((*servertest.Proxy).Cut)
-	time.Sleep(d.length)
-	return insist(ctx, func(ctx context.Context) error { return c.compact(ctx, c.etcd[0]) })
+	time.Sleep(d.Length)
+	return workload.Retry(ctx, func(ctx context.Context) error { return c.compact(ctx, c.etcd[0]) })
 }
 
-func fillStore(ctx context.Context, c *cluster, d draw) error {
+func (c *cluster) fillStore(ctx context.Context, d workload.Draw) error {
 	leader, err := c.leader(ctx)
 	if err != nil {
 		return err
@@ -111,6 +98,6 @@ func fillStore(ctx context.Context, c *cluster, d draw) error {
 	if err := leader.fill(ctx); err != nil {
 		return err
 	}
-	time.Sleep(d.length / 3)
-	return insist(ctx, c.free)
+	time.Sleep(d.Length / 3)
+	return workload.Retry(ctx, c.free)
 }

@@ -3,14 +3,14 @@
 package fault
 
 import (
-	"context"
 	"encoding/json"
 	"fmt"
 	"os"
 	"testing"
-	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/tenure-cp/tenure/test/internal/check"
 )
 
 // roleVariable makes the test binary play a part instead of running tests.
@@ -43,40 +43,12 @@ func play(encoded string) error {
 	return r.Member.run()
 }
 
-// instant is a reading of CLOCK_MONOTONIC, which all processes of a machine share.
-type instant int64
-
-func now() instant {
+// now reads CLOCK_MONOTONIC, which all processes of a machine share.
+func now() check.Instant {
 	var t unix.Timespec
 	_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &t) // fails only for a clock that does not exist
-	return instant(t.Nano())
+	return check.Instant(t.Nano())
 }
-
-// pause reports false if ctx ended before d had passed.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}
-
-// insist repeats try until it succeeds, and returns its last error if that takes too long.
-func insist(ctx context.Context, try func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
-	defer cancel()
-	for {
-		attempt, cancel := context.WithTimeout(ctx, 10*time.Second)
-		err := try(attempt)
-		cancel()
-		if err == nil || !pause(ctx, 50*time.Millisecond) {
-			return err
-		}
-	}
-}
-
-func errOf[T any](_ T, err error) error { return err }
 
 func must(t *testing.T, err error) {
 	t.Helper()

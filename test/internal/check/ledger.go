@@ -1,6 +1,4 @@
-//go:build linux
-
-package fault
+package check
 
 import (
 	"cmp"
@@ -21,14 +19,15 @@ const never = math.MaxInt64
 
 // ledger is etcd's history, read without the server's rules.
 type ledger struct {
-	*auditor
+	*Revisions
 	tokenBase int64
 	objects   map[string]*account
 	holds     map[holdID]*hold
 	changes   []change           // what a watcher of all claims must be told, in order
+	names     map[string]string  // of members, by uid
 	died      map[string]int64   // when each member's lease ended
 	paused    map[string][]int64 // when each was stored as PAUSED
-	working   map[string]bool    // the live members of singleAgent that are not PAUSED
+	working   map[string]bool    // the live members of SingleAgent that are not PAUSED
 }
 
 // account is one object's part of the ledger.
@@ -52,31 +51,43 @@ type hold struct {
 	priorities       []int32
 }
 
+func (h *hold) String() string {
+	return fmt.Sprintf("the hold of %s with token %d, granted at revision %d", h.object, h.token, h.began)
+}
+
 type change struct {
 	object   string
 	revision int64
+	removed  bool // a full store frees a claim by removing its record
 }
 
-func readLedger(a *auditor, v *verdict) (*ledger, error) {
-	l := &ledger{
-		auditor: a, objects: map[string]*account{}, holds: map[holdID]*hold{},
-		died: map[string]int64{}, paused: map[string][]int64{}, working: map[string]bool{},
+func (c change) asWatched() change {
+	if c.removed {
+		return change{object: c.object}
 	}
-	for i, r := range a.revisions {
+	return c
+}
+
+func readLedger(a *Revisions, v Verdict) (*ledger, error) {
+	l := &ledger{
+		Revisions: a, objects: map[string]*account{}, holds: map[holdID]*hold{},
+		names: map[string]string{}, died: map[string]int64{}, paused: map[string][]int64{}, working: map[string]bool{},
+	}
+	for i, r := range a.list {
 		for _, kv := range r.writes {
 			if err := l.enter(kv); err != nil {
 				return nil, fmt.Errorf("%s at revision %d: %w", kv.Key, kv.ModRevision, err)
 			}
 		}
 		if len(l.working) > 1 {
-			v.add(oneHolder, "members %v of a SINGLE_ACTIVE agent are all active at revision %d", l.working, i+firstRevision)
+			v.add(OneHolder, "", "members %v of a SINGLE_ACTIVE agent are all active at revision %d", l.working, i+firstRevision)
 		}
 	}
 	return l, nil
 }
 
 func (l *ledger) enter(kv *mvccpb.KeyValue) error {
-	key := strings.TrimPrefix(string(kv.Key), prefix)
+	key := strings.TrimPrefix(string(kv.Key), store.DefaultPrefix+"/")
 	switch dir, rest, _ := strings.Cut(key, "/"); dir {
 	case "meta":
 		var meta storev1.Meta
@@ -96,7 +107,7 @@ func (l *ledger) enter(kv *mvccpb.KeyValue) error {
 	case "o":
 		var record storev1.Record
 		err := proto.Unmarshal(kv.Value, &record)
-		l.enterRecord(nameOf(store.Key(key).Object().Proto()), &record, kv.ModRevision)
+		l.enterRecord(NameOf(store.Key(key).Object().Proto()), &record, kv.ModRevision)
 		return err
 	}
 	return nil
@@ -104,10 +115,11 @@ func (l *ledger) enter(kv *mvccpb.KeyValue) error {
 
 func (l *ledger) enterMember(m *storev1.Member, revision int64) {
 	uid := m.GetUid()
+	l.names[uid] = m.GetName()
 	if m.GetActivity() == tenurev1.Member_PAUSED {
 		l.paused[uid] = append(l.paused[uid], revision)
 		delete(l.working, uid)
-	} else if m.GetAgent() == singleAgent && l.died[uid] == 0 {
+	} else if m.GetAgent() == SingleAgent && l.died[uid] == 0 {
 		l.working[uid] = true
 	}
 }
@@ -119,7 +131,7 @@ func (l *ledger) enterRecord(object string, r *storev1.Record, revision int64) {
 		l.objects[object] = a
 	}
 	if a.last.GetAgent() != "" || r.GetAgent() != "" {
-		l.changes = append(l.changes, change{object, revision})
+		l.changes = append(l.changes, change{object, revision, proto.Size(r) == 0})
 	}
 	var h *hold
 	if a.last.GetHolderUid() != "" {

@@ -1,6 +1,4 @@
-//go:build linux
-
-package fault
+package check
 
 import (
 	"cmp"
@@ -13,14 +11,14 @@ import (
 // sampleLedger has member a hold "o" from revision 2, release it at 3, and member b hold it from 4.
 // Revision n is made between the instants 10n and 10n+9.
 func sampleLedger(secondToken int64) *ledger {
-	l := &ledger{auditor: &auditor{}, objects: map[string]*account{}, holds: map[holdID]*hold{}}
+	l := &ledger{Revisions: &Revisions{}, objects: map[string]*account{}, holds: map[holdID]*hold{}}
 	for i, r := range []*storev1.Record{
 		{Agent: "red", HolderUid: "a", Reason: tenurev1.Claim_ACQUIRED},
 		{Reason: tenurev1.Claim_RELEASED},
 		{Agent: "blue", HolderUid: "b", Token: secondToken, Reason: tenurev1.Claim_ACQUIRED},
 	} {
 		n := int64(i + firstRevision)
-		l.revisions, l.samples = append(l.revisions, revision{seen: instant(10*n + 9)}), append(l.samples, sample{n - 1, instant(10 * n)})
+		l.list, l.samples = append(l.list, revision{seen: Instant(10*n + 9)}), append(l.samples, sample{n - 1, Instant(10 * n)})
 		l.enterRecord("o", r, n)
 	}
 	return l
@@ -34,13 +32,13 @@ func TestChecksTellGoodFromBad(t *testing.T) {
 	read := func(member string, token int64) operation {
 		return operation{Verb: verbRead, Object: "o", Member: member, Token: token, OK: true, Call: 50, Return: 59}
 	}
-	all := []change{{"o", 2}, {"o", 3}, {"o", 4}}
+	all := []change{{"o", 2, false}, {"o", 3, false}, {"o", 4, false}}
 	for name, c := range map[string]struct {
 		operations  []operation
 		secondToken int64
 		watched     []change
 		unlisted    bool
-		want        guarantee
+		want        Guarantee
 	}{
 		"an unanswered acquire takes effect": {operations: []operation{acquireA, releaseA, maybeB, read("b", 4)}, watched: all},
 		"a grant that nobody asked for":      {operations: []operation{acquireA, releaseA, read("b", 4)}, want: linearizable},
@@ -49,11 +47,11 @@ func TestChecksTellGoodFromBad(t *testing.T) {
 		"a grant that etcd lacks":            {operations: []operation{read("b", 7)}, want: nothingLost},
 		"a release of another token":         {operations: []operation{acquireA}, want: retriesAreSafe},
 		"a claim that is not listed":         {unlisted: true, want: noOrphans},
-		"a skipped change":                   {watched: []change{{"o", 2}, {"o", 4}}, want: watchesComplete},
+		"a skipped change":                   {watched: []change{all[0], all[2]}, want: watchesComplete},
 		"a missing last change":              {watched: all[:2], want: watchesComplete},
 	} {
 		t.Run(name, func(t *testing.T) {
-			l, v := sampleLedger(c.secondToken), &verdict{}
+			l, v := sampleLedger(c.secondToken), Verdict{}
 			l.checkHolds(c.operations, v)
 			l.checkAcknowledged(c.operations, v)
 			l.checkLinearizable(c.operations, v)
@@ -63,8 +61,8 @@ func TestChecksTellGoodFromBad(t *testing.T) {
 			if c.unlisted {
 				l.checkListing(nil, v)
 			}
-			if c.want == "" && len(*v) > 0 || c.want != "" && len((*v)[c.want]) == 0 {
-				t.Errorf("want %s, got:\n%s", cmp.Or(c.want, "no violation"), v)
+			if c.want == "" && len(v) > 0 || c.want != "" && len(v[c.want]) == 0 {
+				t.Errorf("want %s, got: %v", cmp.Or(c.want, "no violation"), v)
 			}
 		})
 	}

@@ -1,10 +1,6 @@
-//go:build linux
-
-package fault
+package check
 
 import (
-	"encoding/gob"
-	"io"
 	"maps"
 	"slices"
 	"sync"
@@ -35,86 +31,91 @@ type operation struct {
 	Token, Previous int64
 	Priority        int32
 	OK              bool
-	Call, Return    instant // Return is 0 without an answer: it may have happened, then or later
+	Call, Return    Instant // Return is 0 without an answer: it may have happened, then or later
 }
 
 func (o operation) maybe() bool { return o.Return == 0 }
 
-// span says that the context of a hold, or of an activation if Object is empty, had not ended at Live.
-type span struct {
+// Span says that the context of a hold, or of an activation if Object is empty, had not ended at Live.
+type Span struct {
 	Object, Member string
 	Token          int64
-	Live           instant
+	Live           Instant
 }
 
-// entry is what a member tells the harness. A write is told before it leaves, since the
-// process may be killed, and again under the same ID once it is over.
-type entry struct {
+// Entry is what a member tells the harness. A write is told before it leaves, since the
+// member may be killed, and again under the same ID once it is over.
+type Entry struct {
 	ID         int64
 	Operations []operation
-	Span       *span
+	Span       *Span
 	Worked     string // a step of the workload that succeeded
 }
 
-// history is what all members have told.
-type history struct {
+// Calls is what all members have told. It is safe for concurrent use.
+type Calls struct {
 	mu         sync.Mutex
 	operations []operation
 	calls      int
 	answered   int
-	spans      []span
-	worked     map[string]int
+	spans      []Span
+	worked     map[string]bool
 }
 
-// read takes in one process's entries until it ends.
-func (h *history) read(r io.Reader) {
+// Listen returns the function that takes the entries of one [Recorder], and one to call when
+// that has stopped. The writes that are not over by then count as unanswered.
+func (c *Calls) Listen() (take func(Entry), stop func()) {
 	pending := map[int64][]operation{}
-	for decoder := gob.NewDecoder(r); ; {
-		var e entry
-		if decoder.Decode(&e) != nil { // a killed process stops in mid-entry
-			break
-		}
+	take = func(e Entry) {
+		c.mu.Lock()
+		defer c.mu.Unlock()
 		if _, begun := pending[e.ID]; e.ID != 0 && !begun {
-			pending[e.ID] = e.Operations
-			continue
+			pending[e.ID] = slices.Clone(e.Operations)
+			return
 		}
 		delete(pending, e.ID)
-		h.add(e)
+		c.add(e)
 	}
-	for _, id := range slices.Sorted(maps.Keys(pending)) {
-		h.add(entry{Operations: pending[id]})
+	stop = func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		for _, id := range slices.Sorted(maps.Keys(pending)) {
+			c.add(Entry{Operations: pending[id]})
+		}
 	}
+	return take, stop
 }
 
-func (h *history) add(e entry) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
+func (c *Calls) add(e Entry) {
 	switch {
 	case e.Span != nil:
-		h.spans = append(h.spans, *e.Span)
+		c.spans = append(c.spans, *e.Span)
 	case e.Worked != "":
-		if h.worked == nil {
-			h.worked = map[string]int{}
+		if c.worked == nil {
+			c.worked = map[string]bool{}
 		}
-		h.worked[e.Worked]++
+		c.worked[e.Worked] = true
 	case len(e.Operations) > 0:
-		h.operations, h.calls = append(h.operations, e.Operations...), h.calls+1
+		c.operations = append(c.operations, e.Operations...)
+		c.calls++
 		for _, o := range e.Operations {
 			if !o.maybe() {
-				h.answered++
+				c.answered++
 			}
 		}
 	}
 }
 
-// progress returns the number of operations answered so far, and the steps that have yet to succeed.
-func (h *history) progress() (answered int, missing []string) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	for _, s := range slices.Concat(routines...) {
-		if h.worked[s.name] == 0 {
-			missing = append(missing, s.name)
-		}
-	}
-	return h.answered, missing
+// Answered returns the number of operations that have been answered so far.
+func (c *Calls) Answered() int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.answered
+}
+
+// Worked reports whether a step of the workload has ever succeeded.
+func (c *Calls) Worked(step string) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.worked[step]
 }

@@ -1,13 +1,8 @@
-//go:build linux
-
-package fault
+package check
 
 import (
 	"cmp"
-	"fmt"
 	"math"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/anishathalye/porcupine"
@@ -68,7 +63,7 @@ func (s state) step(o *operation) (bool, state) {
 }
 
 // checkLinearizable checks each object's operations by themselves.
-func (l *ledger) checkLinearizable(operations []operation, v *verdict) {
+func (l *ledger) checkLinearizable(operations []operation, v Verdict) {
 	partitions := map[string][]*operation{}
 	for i, o := range operations {
 		partitions[o.Object] = append(partitions[o.Object], &operations[i])
@@ -80,9 +75,9 @@ func (l *ledger) checkLinearizable(operations []operation, v *verdict) {
 			history[i] = porcupine.Operation{Input: o, Call: int64(o.Call), Return: cmp.Or(int64(o.Return), math.MaxInt64)}
 		}
 		if result := porcupine.CheckOperationsTimeout(model, history, 20*time.Second); result != porcupine.Ok {
-			v.add(linearizable, "%s is %s:%s", object, result, describe(partition))
+			v.add(linearizable, object, "the model finds the calls on %s %s", object, result)
 		}
-		if len((*v)[linearizable]) >= 3 { // to refute takes far longer than to confirm
+		if len(v[linearizable]) >= 3 { // to refute takes far longer than to confirm
 			return
 		}
 	}
@@ -91,7 +86,7 @@ func (l *ledger) checkLinearizable(operations []operation, v *verdict) {
 // complete returns the calls that bear on an object's holder, and what servers did to it unasked.
 // An unanswered acquire becomes a "maybe" of each grant that etcd made to its member, which supplies the token.
 func (l *ledger) complete(object string, calls []*operation) (partition []*operation) {
-	unanswered := map[string]instant{} // each member's first such acquire
+	unanswered := map[string]Instant{} // each member's first such acquire
 	for _, o := range calls {
 		switch {
 		case o.Verb == verbOther, o.Verb == verbTransfer: // a transfer shows as a lapse and a grant
@@ -119,19 +114,6 @@ func (l *ledger) complete(object string, calls []*operation) (partition []*opera
 		}
 		previous = h.token
 	}
-	end := now()
+	end := Instant(math.MaxInt64 - 1) // after every answer, and before the calls that have none
 	return append(partition, &operation{Verb: verbEnd, Call: end, Return: end})
-}
-
-func describe(partition []*operation) string {
-	slices.SortFunc(partition, func(a, b *operation) int { return cmp.Compare(a.Call, b.Call) })
-	var text strings.Builder
-	for _, o := range partition[:min(len(partition), 200)] {
-		returned := "maybe"
-		if !o.maybe() {
-			returned = time.Duration(o.Return - partition[0].Call).String()
-		}
-		fmt.Fprintf(&text, "\n    %s to %s: %s member=%s token=%d ok=%t", time.Duration(o.Call-partition[0].Call), returned, o.Verb, o.Member, o.Token, o.OK)
-	}
-	return text.String()
 }

@@ -1,13 +1,9 @@
-//go:build linux
-
-package fault
+package check
 
 import (
 	"cmp"
 	"context"
-	"encoding/gob"
 	"strings"
-	"sync"
 	"sync/atomic"
 
 	"google.golang.org/grpc"
@@ -16,49 +12,45 @@ import (
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
 )
 
-// recorder tells the harness of every call about a claim, the library's own retries included.
-type recorder struct {
-	mu     sync.Mutex
-	out    *gob.Encoder
+// Recorder tells the harness of every call about a claim, the library's own retries included.
+type Recorder struct {
+	Now  func() Instant
+	Tell func(Entry) // must be safe for concurrent use
+
 	lastID atomic.Int64
 }
 
-func (r *recorder) tell(e entry) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if err := r.out.Encode(e); err != nil {
-		panic(err) // a history with a gap would prove nothing
-	}
-}
-
-func (r *recorder) intercept(
+// Intercept is a [grpc.UnaryClientInterceptor].
+func (r *Recorder) Intercept(
 	ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption,
 ) error {
-	e := entry{Operations: asked(request)}
+	e := Entry{Operations: asked(request)}
 	if len(e.Operations) == 0 {
 		return invoke(ctx, method, request, reply, conn, options...)
 	}
-	for i, call := 0, now(); i < len(e.Operations); i++ {
-		e.Operations[i].Call = call
+	called := r.Now()
+	for i := range e.Operations {
+		e.Operations[i].Call = called
 	}
 	if v := e.Operations[0].Verb; v != verbRead && v != verbCheck {
 		e.ID = r.lastID.Add(1)
-		r.tell(e)
+		r.Tell(e)
 	}
 	err := invoke(ctx, method, request, reply, conn, options...)
-	for i, returned := 0, now(); i < len(e.Operations); i++ {
-		e.Operations[i].conclude(answerOf(reply, i, err), returned)
+	returned := r.Now()
+	for i := range e.Operations {
+		e.Operations[i].setAnswer(answerOf(reply, i, err), returned)
 	}
-	r.tell(e)
+	r.Tell(e)
 	return err
 }
 
-// nameOf names an object in a history. The workload's objects differ only in kind and name.
-func nameOf(o *tenurev1.Object) string { return strings.ToLower(o.GetKind()) + "/" + o.GetName() }
+// NameOf names an object in a history. The workload's objects differ only in kind and name.
+func NameOf(o *tenurev1.Object) string { return strings.ToLower(o.GetKind()) + "/" + o.GetName() }
 
 func asked(request any) (operations []operation) {
 	add := func(v verb, object *tenurev1.Object, member string, token int64) {
-		operations = append(operations, operation{Verb: v, Object: nameOf(object), Member: member, Token: token})
+		operations = append(operations, operation{Verb: v, Object: NameOf(object), Member: member, Token: token})
 	}
 	switch r := request.(type) {
 	case *tenurev1.AcquireRequest:
@@ -117,7 +109,7 @@ func answerOf(reply any, item int, err error) answer {
 	return a
 }
 
-func (o *operation) conclude(a answer, returned instant) {
+func (o *operation) setAnswer(a answer, returned Instant) {
 	refusal, refused := api.AsError(a.err)
 	switch {
 	case a.err == nil:
@@ -127,7 +119,7 @@ func (o *operation) conclude(a answer, returned instant) {
 		}
 	case !refused, refusal.Reason == api.ReasonStoreUnavailable, refusal.Reason == api.ReasonStoreFull:
 		return // etcd may commit even the write for which it reports that it is full
-	case o.Verb == verbAcquire && refusal.Reason == api.ReasonClaimHeld && strings.HasPrefix(o.Object, plainKind):
+	case o.Verb == verbAcquire && refusal.Reason == api.ReasonClaimHeld && strings.HasPrefix(o.Object, PlainKind):
 		// Any other object may be refused with no holder, for being reserved.
 	default:
 		o.Verb = verbOther

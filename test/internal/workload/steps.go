@@ -1,6 +1,4 @@
-//go:build linux
-
-package fault
+package workload
 
 import (
 	"context"
@@ -13,6 +11,7 @@ import (
 
 	"github.com/tenure-cp/tenure/agentclient"
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
+	"github.com/tenure-cp/tenure/test/internal/check"
 )
 
 const (
@@ -34,7 +33,7 @@ var routines = [][]step{
 		{"wait", brief, (*worker).wait},
 		{"preempt", brief, (*worker).preempt},
 		{"transfer", brief, (*worker).transfer},
-		{"do", brief, (*worker).doRuled},
+		{"do", brief, (*worker).doGoverned},
 	},
 	{
 		{"revoke", seldom, (*worker).revoke},
@@ -61,7 +60,8 @@ func (w *worker) batch(ctx context.Context) error {
 	var claims []*agentclient.Claim
 	var refusal error
 	for _, result := range w.member.BatchAcquire(ctx, w.requests(48)) {
-		if refusal = result.Err; refusal == nil {
+		refusal = result.Err
+		if refusal == nil {
 			claims = append(claims, result.Claim)
 		}
 	}
@@ -85,7 +85,8 @@ func (w *worker) use(ctx context.Context, object agentclient.Object, last func(*
 	if err != nil {
 		return err
 	}
-	if w.hold(claim, brief); last != nil {
+	w.hold(claim, brief)
+	if last != nil {
 		err = last(claim)
 	}
 	return errors.Join(err, claim.Release(ctx))
@@ -136,7 +137,7 @@ func (w *worker) wait(ctx context.Context) error {
 func (w *worker) preempt(ctx context.Context) error {
 	object := w.handed()
 	if w.random.IntN(4) == 0 {
-		object = w.ruled()
+		object = w.governed()
 	}
 	return w.use(ctx, object, nil, agentclient.Preempt(), agentclient.Priority(w.random.Int32N(10)), agentclient.Wait(seldom))
 }
@@ -147,8 +148,8 @@ func (w *worker) transfer(ctx context.Context) error {
 	})
 }
 
-func (w *worker) doRuled(ctx context.Context) error {
-	return w.member.Do(ctx, w.ruled(), func(_ context.Context, claim *agentclient.Claim) error {
+func (w *worker) doGoverned(ctx context.Context) error {
+	return w.member.Do(ctx, w.governed(), func(_ context.Context, claim *agentclient.Claim) error {
 		w.hold(claim, seldom)
 		return nil
 	})
@@ -157,7 +158,7 @@ func (w *worker) doRuled(ctx context.Context) error {
 func (w *worker) revoke(ctx context.Context) error {
 	object := w.handed()
 	if w.random.IntN(2) == 0 {
-		object = w.ruled() // Do keeps what it finds free, and policies get it only then
+		object = w.governed() // Do keeps what it finds free, and policies get it only then
 	}
 	claim, err := w.client.GetClaim(ctx, object)
 	if err != nil {
@@ -180,17 +181,17 @@ func (w *worker) labels() map[string]string {
 }
 
 func (w *worker) report(ctx context.Context) error {
-	return w.client.ReportObjects(ctx, []agentclient.Facts{{Object: w.ruled(), Labels: w.labels()}, {Object: w.ruled(), Labels: w.labels()}})
+	return w.client.ReportObjects(ctx, []agentclient.Facts{{Object: w.governed(), Labels: w.labels()}, {Object: w.governed(), Labels: w.labels()}})
 }
 
 func (w *worker) forget(ctx context.Context) error {
-	return w.client.ForgetObjects(ctx, []agentclient.Gone{{Object: w.ruled()}})
+	return w.client.ForgetObjects(ctx, []agentclient.Gone{{Object: w.governed()}})
 }
 
 func (w *worker) applyPolicy(ctx context.Context) error {
 	return errOf(w.client.ApplyPolicies(ctx, []*tenurev1.Policy{{
 		Name: fmt.Sprint("policy-", w.random.IntN(3)), Agent: w.agent(), Priority: w.random.Int32N(3), Preemption: tenurev1.Policy_ALWAYS,
-		Selectors: []*tenurev1.Selector{{Kind: ruledKind, LabelSelector: &tenurev1.LabelSelector{MatchLabels: w.labels()}}},
+		Selectors: []*tenurev1.Selector{{Kind: governedKind, LabelSelector: &tenurev1.LabelSelector{MatchLabels: w.labels()}}},
 	}}, agentclient.ApplyOptions{}))
 }
 
@@ -205,7 +206,7 @@ func (w *worker) freeze(ctx context.Context) error {
 // acquireWhileLeaving races acquires against the end of their member's lease, which the library never does.
 func (w *worker) acquireWhileLeaving(ctx context.Context) error {
 	members, claims := tenurev1.NewMemberServiceClient(w.client.Conn()), tenurev1.NewClaimServiceClient(w.client.Conn())
-	registered, err := members.Register(ctx, &tenurev1.RegisterRequest{Agent: "leaver", Name: w.name, Ttl: durationpb.New(ttl)})
+	registered, err := members.Register(ctx, &tenurev1.RegisterRequest{Agent: "leaver", Name: w.Name, Ttl: durationpb.New(TTL)})
 	if err != nil {
 		return err
 	}
@@ -224,20 +225,20 @@ func (w *worker) acquireWhileLeaving(ctx context.Context) error {
 
 // holdPost makes sure that whatever befalls a member finds it at work.
 func (w *worker) holdPost(ctx context.Context) error {
-	claim, err := w.member.Acquire(ctx, agentclient.Object{Kind: postKind, Name: w.name})
+	claim, err := w.member.Acquire(ctx, agentclient.Object{Kind: postKind, Name: w.Name})
 	if err != nil {
 		return err
 	}
 	w.hold(claim, time.Hour)
-	return claim.Release(context.WithoutCancel(ctx))
+	return claim.Release(w.lifetime)
 }
 
-func (w *worker) whileActive(ctx context.Context) error {
-	return w.member.WhileActive(context.WithoutCancel(ctx), func(ctx context.Context, token int64) error {
+func (w *worker) whileActive(context.Context) error {
+	return w.member.WhileActive(w.lifetime, func(ctx context.Context, token int64) error {
 		uid, err := w.member.WaitRegistered(ctx)
 		if err == nil {
-			w.work(ctx, span{Member: uid, Token: token}, time.Hour)
-			w.tell(entry{Worked: "work while active"})
+			w.work(ctx, check.Span{Member: uid, Token: token}, time.Hour)
+			w.Tell(check.Entry{Worked: "work while active"})
 		}
 		return err
 	})
