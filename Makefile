@@ -7,7 +7,7 @@ RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 LDFLAGS := $(if $(VERSION),-X main.version=$(VERSION))
 
 .DEFAULT_GOAL := help
-.PHONY: bench help build dist run demo test test-browser soak mutants generate lint
+.PHONY: bench help build dist run demo test test-short test-browser simulate soak mutants generate lint
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -30,7 +30,11 @@ run: build ## Serve on 127.0.0.1:7420 (gRPC) and 127.0.0.1:7421 (REST)
 
 # One package at a time, since they start etcd, servers and a kube-apiserver, and keep leases of seconds.
 test: ## Run every test, with the race detector if there is a C compiler
-	go test $(RACE) -p 1 -timeout 30m ./...
+	go test $(RACE) -tags simulation -p 1 -timeout 30m ./...
+
+# The tag "short" leaves out the files whose tests take many seconds.
+test-short: ## Run the quick tests of the rules, the engine, the store and the library
+	go test -tags short,simulation ./api/... ./store/... ./server/internal/... ./agentclient ./agentclient/internal/... ./test/internal/... ./test/simulation
 
 test-browser: ## Test the dashboard in Chromium, from the PATH or CHROME
 	go test -tags browser -count=1 ./test/browser
@@ -38,6 +42,11 @@ test-browser: ## Test the dashboard in Chromium, from the PATH or CHROME
 SEED ?= 1
 FAULTS ?= 200
 OPERATIONS ?= 500000
+
+RUNS ?= 240
+
+simulate: ## Check the guarantees in virtual time, in RUNS runs of 21 faults, and catch the mutants
+	GOGC=400 go test -tags simulation -count=1 -timeout 1h ./test/simulation -v -seed $(SEED) -runs $(RUNS) -mutants
 
 soak: ## Check the guarantees under FAULTS faults and OPERATIONS operations
 	go test -count=1 -v -timeout 1h -run UnderFaults ./test/fault -seed $(SEED) -faults $(FAULTS) -operations $(OPERATIONS) -limit 50m
@@ -57,6 +66,6 @@ generate: ## Write gen/ again from the protos in api/
 	$(TOOL) buf generate
 
 lint: ## Run go vet, golangci-lint and buf lint
-	go vet -tags browser ./...
+	go vet -tags browser,simulation ./...
 	$(TOOL) golangci-lint run
 	$(TOOL) buf lint

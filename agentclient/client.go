@@ -55,6 +55,8 @@ type Client struct {
 	agents   tenurev1.AgentServiceClient
 	policies tenurev1.PolicyServiceClient
 	objects  tenurev1.ObjectServiceClient
+
+	clockRate float64 // 1 outside the simulator
 }
 
 // New checks config and returns a client, which connects on first use.
@@ -87,6 +89,8 @@ func New(config Config) (*Client, error) {
 		agents:   tenurev1.NewAgentServiceClient(conn),
 		policies: tenurev1.NewPolicyServiceClient(conn),
 		objects:  tenurev1.NewObjectServiceClient(conn),
+
+		clockRate: 1,
 	}, nil
 }
 

@@ -20,7 +20,7 @@ func TestSafeUntilStaysShortOfTheLeaseAndTheDrain(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				origin := time.Now()
-				r := &registration{lease: newLease(t.Context(), 10*time.Second, origin)}
+				r := &registration{lease: newLease(t.Context(), 10*time.Second, 1, origin)}
 				r.work = r.lease.ctx
 				claim := &Claim{registration: r, slot: &slot{working: true}}
 				check := func(s step) {

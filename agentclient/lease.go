@@ -16,12 +16,13 @@ type lease struct {
 	end context.CancelCauseFunc
 
 	ttl      time.Duration
+	rate     float64 // of the clock, which is 1 outside the simulator
 	origin   time.Time
 	deadline atomic.Int64 // as a duration since origin
 }
 
-func newLease(ctx context.Context, ttl time.Duration, sent time.Time) *lease {
-	l := &lease{ttl: ttl, origin: sent}
+func newLease(ctx context.Context, ttl time.Duration, rate float64, sent time.Time) *lease {
+	l := &lease{ttl: ttl, rate: rate, origin: sent}
 	l.ctx, l.end = context.WithCancelCause(ctx)
 	l.deadline.Store(int64(l.term()))
 	return l
@@ -30,7 +31,7 @@ func newLease(ctx context.Context, ttl time.Duration, sent time.Time) *lease {
 // lessMargin leaves a tenth of a time that the server counts, for clocks that run at different rates and for work to stop.
 func lessMargin(d time.Duration) time.Duration { return d - d/10 }
 
-func (l *lease) term() time.Duration { return lessMargin(l.ttl) }
+func (l *lease) term() time.Duration { return time.Duration(float64(lessMargin(l.ttl)) / l.rate) }
 
 // endTime returns when the lease ends unless it is renewed.
 func (l *lease) endTime() time.Time { return l.origin.Add(time.Duration(l.deadline.Load())) }

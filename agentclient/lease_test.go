@@ -11,7 +11,7 @@ import (
 // No guard runs here, as in a process that has woken from a freeze before its timers.
 func TestContextEndsOnSightPastTheDeadline(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := &registration{lease: newLease(t.Context(), 10*time.Second, time.Now())}
+		r := &registration{lease: newLease(t.Context(), 10*time.Second, 1, time.Now())}
 		r.work = r.lease.ctx
 		work, cancel := within(t.Context(), (&Claim{registration: r}).Context())
 		defer cancel()
@@ -32,7 +32,7 @@ func TestContextEndsOnSightPastTheDeadline(t *testing.T) {
 
 func TestLateReplyDoesNotReviveTheLease(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		l := newLease(t.Context(), 10*time.Second, time.Now())
+		l := newLease(t.Context(), 10*time.Second, 1, time.Now())
 		sent := time.Now().Add(8 * time.Second)
 		time.Sleep(9 * time.Second)
 		if l.renew(sent); l.ctx.Err() == nil {
@@ -44,7 +44,7 @@ func TestLateReplyDoesNotReviveTheLease(t *testing.T) {
 func TestLostLeaseKeepsItsMarginBeforeDeregistering(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		sent := time.Now()
-		l := newLease(t.Context(), 10*time.Second, sent)
+		l := newLease(t.Context(), 10*time.Second, 1, sent)
 		l.guard()
 		if !l.awaitMargin(t.Context()) || time.Since(sent) != 10*time.Second {
 			t.Fatalf("may deregister %s after the last heartbeat, want the whole TTL", time.Since(sent))

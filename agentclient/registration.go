@@ -62,7 +62,7 @@ func newRegistration(ctx context.Context, m *Member, granted *tenurev1.Member, r
 	r := &registration{
 		member: m, client: m.client, uid: granted.GetUid(),
 		log:      m.log.With("member", granted.GetName(), "uid", granted.GetUid()),
-		lease:    newLease(context.WithoutCancel(ctx), granted.GetTtl().AsDuration(), sent),
+		lease:    newLease(context.WithoutCancel(ctx), granted.GetTtl().AsDuration(), m.client.clockRate, sent),
 		reported: report, accepted: report,
 		errands: newErrands(),
 		hurried: make(chan struct{}, 1),

@@ -1,0 +1,125 @@
+//go:build simulation
+
+package simulation
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"os/exec"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/etcdserverpb"
+
+	"github.com/tenure-cp/tenure/agentclient"
+	"github.com/tenure-cp/tenure/store"
+	"github.com/tenure-cp/tenure/test/internal/check"
+	"github.com/tenure-cp/tenure/test/internal/mutant"
+	"github.com/tenure-cp/tenure/test/internal/workload"
+)
+
+// Each run has a cluster of its own. Many short ones keep the memory small, and a failure quick to repeat.
+const (
+	faultsPerRun     = 21
+	operationsPerRun = 1000 * faultsPerRun
+	// runLimit is in virtual time, and ends a run that has stopped making progress.
+	runLimit = 10 * time.Minute
+)
+
+var (
+	firstSeed = flag.Uint64("seed", 1, "the seed of the first run; each further run takes the next")
+	runs      = flag.Uint64("runs", 1, "how many runs to make")
+	logs      = flag.Bool("logs", false, "show the logs of the servers and the members")
+	mutants   = flag.Bool("mutants", false, "build and run the simulator with each safeguard removed")
+)
+
+func TestGuaranteesHoldInSimulation(t *testing.T) {
+	var mu sync.Mutex
+	var total check.Figures
+	t.Cleanup(func() { t.Logf("%d runs from seed %d\n%s", *runs, *firstSeed, total) })
+	for i := range *runs {
+		seed := *firstSeed + i
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			t.Parallel()
+			t.Cleanup(func() {
+				if t.Failed() {
+					t.Logf("repeat it with: go test -tags simulation ./test/simulation -seed %d -logs", seed)
+				}
+			})
+			var run *check.Run
+			synctest.Test(t, func(t *testing.T) { run = simulate(t, seed) })
+			verdict, figures, err := run.Check()
+			if err != nil {
+				t.Fatal(err)
+			}
+			if len(verdict) > 0 {
+				t.Error(verdict)
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			total.Add(figures)
+		})
+	}
+}
+
+// simulate makes one run, whose record is complete once the test has been cleaned up.
+func simulate(t *testing.T, seed uint64) *check.Run {
+	// Virtual time stops with the test, and by then every goroutine must have ended.
+	t.Cleanup(func() { time.Sleep(time.Minute) })
+	c := startCluster(t, seed)
+	ctx, cancel := context.WithTimeout(t.Context(), runLimit)
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	defer cancel()
+	for _, w := range c.run.Watchers {
+		watching.Go(func() { w.Follow(ctx) })
+	}
+
+	plan := workload.Plan{Seed: seed, Lanes: c.lanes(), Faults: faultsPerRun, Operations: operationsPerRun, Now: c.clock.now}
+	if err := plan.Disturb(ctx, &c.run); err != nil {
+		t.Error(err)
+	}
+	for _, m := range c.members {
+		m.kill()
+	}
+	var servers []*agentclient.Client
+	for i := range c.servers {
+		client, _ := c.connect(i)
+		servers = append(servers, client)
+	}
+	if err := workload.Finish(t.Context(), &c.run, c.countLeases, servers); err != nil {
+		t.Error(err)
+	}
+	return &c.run
+}
+
+func (c *cluster) countLeases(ctx context.Context) (leases, revision int64, err error) {
+	const dir = store.DefaultPrefix + "/l"
+	reply, err := c.etcd.Range(ctx, &etcdserverpb.RangeRequest{Key: []byte(dir + "/"), RangeEnd: []byte(dir + "0"), CountOnly: true})
+	return reply.GetCount(), reply.GetHeader().GetRevision(), err
+}
+
+// TestMutantsAreCaught shows that the simulator can fail. Without -mutants it checks only that
+// the patches still apply, since each takes a build.
+func TestMutantsAreCaught(t *testing.T) {
+	for _, m := range mutant.All {
+		t.Run(m.Name, func(t *testing.T) {
+			overlay := m.Overlay(t)
+			if !*mutants {
+				return
+			}
+			program := mutant.Build(t, "test", overlay, "-c", "-vet=off", "-tags=simulation", "./test/simulation")
+			output, _ := exec.CommandContext(t.Context(), program, "-test.run=HoldInSimulation", "-runs=2", fmt.Sprint("-seed=", *firstSeed)).CombinedOutput()
+			_, found, caught := strings.Cut(string(output), fmt.Sprintf("violated %q", m.Breaks))
+			if !caught {
+				t.Fatalf("no violation of %q was reported:\n%s", m.Breaks, output)
+			}
+			first, _, _ := strings.Cut(found, "\n")
+			t.Logf("violated %q%s", m.Breaks, first)
+		})
+	}
+}
