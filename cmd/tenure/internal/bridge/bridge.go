@@ -102,7 +102,7 @@ func New(config Config) (_ *Bridge, err error) {
 
 func (b *Bridge) connect() (err error) {
 	kube := rest.CopyConfig(b.config.Kube)
-	kube.WarningHandlerWithContext = rest.NoWarnings{} // they are about users' objects, and may quote them
+	kube.WarningHandler = rest.NoWarnings{} // they are about users' objects, and may quote them
 	if kube.QPS == 0 {
 		kube.QPS, kube.Burst = 100, 200 // client-go's 5 a second would take hours to label a large cluster
 	}

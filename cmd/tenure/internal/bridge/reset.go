@@ -133,7 +133,8 @@ func managesAgentLabel(e metav1.ManagedFieldsEntry) bool {
 			Labels map[string]struct{} `json:"f:labels"`
 		} `json:"f:metadata"`
 	}
-	if e.FieldsV1 == nil || json.Unmarshal(e.FieldsV1.GetRawBytes(), &managed) != nil {
+	fields, err := json.Marshal(e.FieldsV1)
+	if err != nil || json.Unmarshal(fields, &managed) != nil {
 		return false
 	}
 	_, ok := managed.Metadata.Labels["f:"+kube.AgentLabel]
