@@ -52,7 +52,7 @@ transferred: <nil>
 
 func TestManualQuotesTheExamples(t *testing.T) {
 	t.Parallel()
-	manual, err := os.ReadFile("../docs/library.md")
+	manual, err := os.ReadFile("../docs/guides/library.md")
 	must(t, err)
 	examples, err := os.ReadFile("example_test.go")
 	must(t, err)

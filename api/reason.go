@@ -5,7 +5,7 @@ import "google.golang.org/grpc/codes"
 // Reason tells errors apart. It is the reason of their google.rpc.ErrorInfo.
 type Reason string
 
-// The reasons for errors. docs/api.md says when each is given.
+// The reasons for errors. docs/reference/api.md says when each is given.
 const (
 	ReasonInvalidArgument  Reason = "INVALID_ARGUMENT"
 	ReasonLimitExceeded    Reason = "LIMIT_EXCEEDED"

@@ -1,5 +1,5 @@
 # Refuses one agent's service account a write or delete on another agent's object.
-# It does nothing until the ConfigMap kube-system/tenure-agents exists: see docs/enforcement.md.
+# It does nothing until the ConfigMap kube-system/tenure-agents exists: see docs/guides/enforcement.md.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:

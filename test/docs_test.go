@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -32,14 +33,8 @@ import (
 // Other blocks are not run: use "sh" for a synopsis or for what does not end.
 func TestDocs(t *testing.T) {
 	t.Parallel()
-	pages := []string{"../README.md"}
-	must(t, filepath.WalkDir("../docs", func(path string, _ fs.DirEntry, err error) error {
-		if strings.HasSuffix(path, ".md") {
-			pages = append(pages, path)
-		}
-		return err
-	}))
-	for _, page := range pages {
+	var ran []string
+	for _, page := range append(manualPages(t), readme) {
 		text, err := os.ReadFile(page)
 		must(t, err)
 		examples, err := parseExamples(string(text))
@@ -47,17 +42,38 @@ func TestDocs(t *testing.T) {
 		case err != nil:
 			t.Errorf("%s:%v", page, err)
 		case len(examples) > 0:
-			t.Run(filepath.Base(page), func(t *testing.T) {
+			ran = append(ran, page)
+			t.Run(strings.TrimPrefix(page, "../"), func(t *testing.T) {
 				t.Parallel()
 				runExamples(t, examples)
 				for _, err := range checkExamples(examples) {
 					t.Errorf("%s:%v", page, err)
 				}
 			})
-		case page == pages[0]:
-			t.Errorf("%s has no examples", page)
 		}
 	}
+	if !slices.Contains(ran, readme) || len(ran) < 2 {
+		t.Errorf("the README and the manual must both have examples, but only these pages do: %q", ran)
+	}
+}
+
+const readme = "../README.md"
+
+// manualPages returns the path of every page in docs/ and its subfolders. It fails the test if the subfolders have none.
+func manualPages(t *testing.T) []string {
+	t.Helper()
+	var pages []string
+	must(t, filepath.WalkDir("../docs", func(path string, _ fs.DirEntry, err error) error {
+		if strings.HasSuffix(path, ".md") {
+			pages = append(pages, path)
+		}
+		return err
+	}))
+	inSubfolder := func(page string) bool { return filepath.Dir(page) != "../docs" }
+	if !slices.ContainsFunc(pages, inSubfolder) {
+		t.Fatalf("found no pages in the subfolders of docs/, only %q", pages)
+	}
+	return pages
 }
 
 var linkGrpcurl = sync.OnceValue(func() error {

@@ -17,9 +17,7 @@ var (
 
 func TestDocsLinkToWhatExists(t *testing.T) {
 	t.Parallel()
-	pages, err := filepath.Glob("../docs/*.md")
-	must(t, err)
-	for _, page := range append(pages, "../README.md", "../CONTRIBUTING.md") {
+	for _, page := range append(manualPages(t), readme, "../CONTRIBUTING.md") {
 		text, err := os.ReadFile(page)
 		must(t, err)
 		for _, link := range localLink.FindAllStringSubmatch(code.ReplaceAllString(string(text), ""), -1) {
@@ -32,6 +30,19 @@ func TestDocsLinkToWhatExists(t *testing.T) {
 			} else if anchor != "" && !hasHeading(t, target, anchor) {
 				t.Errorf("%s: %s has no heading #%s", page, target, anchor)
 			}
+		}
+	}
+}
+
+func TestDocsIndexListsEveryPage(t *testing.T) {
+	t.Parallel()
+	const index = "../docs/README.md"
+	text, err := os.ReadFile(index)
+	must(t, err)
+	for _, page := range manualPages(t) {
+		link := "](" + strings.TrimPrefix(page, "../docs/") + ")"
+		if page != index && !strings.Contains(string(text), link) {
+			t.Errorf("%s has no link to %s", index, page)
 		}
 	}
 }

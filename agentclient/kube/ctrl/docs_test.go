@@ -12,7 +12,7 @@ import (
 
 func TestGuideQuotesTheExamples(t *testing.T) {
 	t.Parallel()
-	guide, err := os.ReadFile("../../../docs/controller.md")
+	guide, err := os.ReadFile("../../../docs/guides/controller.md")
 	if err != nil {
 		t.Fatal(err)
 	}

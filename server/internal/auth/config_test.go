@@ -40,7 +40,7 @@ func TestFilesFromWindowsEditorsLoad(t *testing.T) {
 }
 
 func TestTheFileInTheDocsLoads(t *testing.T) {
-	page, err := os.ReadFile("../../../docs/security.md")
+	page, err := os.ReadFile("../../../docs/guides/security.md")
 	if err != nil {
 		t.Fatal(err)
 	}

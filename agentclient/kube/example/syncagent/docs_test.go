@@ -8,7 +8,7 @@ import (
 )
 
 func TestManualQuotesTheExample(t *testing.T) {
-	manual, err := os.ReadFile("../../../../docs/kubernetes.md")
+	manual, err := os.ReadFile("../../../../docs/guides/kubernetes.md")
 	must(t, err)
 	example, err := os.ReadFile("syncer.go")
 	must(t, err)

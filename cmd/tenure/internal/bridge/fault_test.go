@@ -92,10 +92,10 @@ spec:
 
 // manualBlock returns the first block of a language in the bridge's page.
 func manualBlock(t *testing.T, language string) string {
-	page, err := os.ReadFile("../../../../docs/bridge.md")
+	page, err := os.ReadFile("../../../../docs/guides/bridge.md")
 	block := regexp.MustCompile("(?s)```" + language + "\n(.*?)```").FindSubmatch(page)
 	if block == nil {
-		t.Fatalf("docs/bridge.md has no %s block: %v", language, err)
+		t.Fatalf("docs/guides/bridge.md has no %s block: %v", language, err)
 	}
 	return string(block[1])
 }

@@ -56,7 +56,7 @@ func TestFingerprint(t *testing.T) {
 
 func TestTheManualListsTheIgnoredAnnotations(t *testing.T) {
 	if got := strings.Fields(manualBlock(t, "text")); !slices.Equal(got, controllersKeys) {
-		t.Errorf("docs/bridge.md lists %q, want %q", got, controllersKeys)
+		t.Errorf("docs/guides/bridge.md lists %q, want %q", got, controllersKeys)
 	}
 }
 

@@ -105,7 +105,7 @@ func TestEveryCommandHasExamplesThatParse(t *testing.T) {
 }
 
 func TestEveryFlagIsDocumentedAndHasAVariableOfItsOwn(t *testing.T) {
-	manual, err := os.ReadFile("../../../../docs/cli.md")
+	manual, err := os.ReadFile("../../../../docs/reference/cli.md")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -118,7 +118,7 @@ func TestEveryFlagIsDocumentedAndHasAVariableOfItsOwn(t *testing.T) {
 				t.Errorf("%s --%s would be set by an enclosing claim run", cmd.CommandPath(), flag.Name)
 			}
 			if !strings.Contains(string(manual), fmt.Sprintf("`--%s`", flag.Name)) {
-				t.Errorf("docs/cli.md lacks %s --%s", cmd.CommandPath(), flag.Name)
+				t.Errorf("docs/reference/cli.md lacks %s --%s", cmd.CommandPath(), flag.Name)
 			}
 		})
 	}

@@ -49,7 +49,7 @@ func TestMain(m *testing.M) {
 }
 
 func grantDocumentedRoles(ctx context.Context) error {
-	page, err := os.ReadFile("../../../../../docs/bridge-peers.md")
+	page, err := os.ReadFile("../../../../../docs/guides/bridge-peers.md")
 	if err != nil {
 		return err
 	}
