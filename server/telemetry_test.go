@@ -63,7 +63,7 @@ func TestMetricsFollowTheServerAndAreDocumented(t *testing.T) {
 	if strings.Contains(page, "secret") {
 		t.Errorf("a caller's text is in a label:\n%s", page)
 	}
-	docs := string(must(os.ReadFile("../docs/guides/observability.md"))(t))
+	docs := string(must(os.ReadFile("../docs/reference/metrics.md"))(t))
 	for _, match := range regexp.MustCompile(`# TYPE (tenure_\w+)`).FindAllStringSubmatch(page, -1) {
 		if !strings.Contains(docs, "`"+match[1]+"`") {
 			t.Errorf("%s is not in the docs", match[1])

@@ -44,9 +44,16 @@ func TestTheFileInTheDocsLoads(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	r, err := loadText(regexp.MustCompile("(?s)```yaml\n(.*?)```").FindStringSubmatch(string(page))[1], true)
-	if err != nil || !r.grants["token:alice"].has(Operator) {
-		t.Errorf("got %+v, %v", r, err)
+	files, _, _ := strings.Cut(string(page), "## Roles") // the later ones need a Kubernetes cluster
+	blocks := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(files, -1)
+	if len(blocks) == 0 {
+		t.Fatal("the page shows no file")
+	}
+	for _, block := range blocks {
+		r, err := loadText(block[1], true)
+		if err != nil || !r.grants["token:alice"].has(Operator) {
+			t.Errorf("got %+v, %v for:\n%s", r, err, block[1])
+		}
 	}
 }
 
