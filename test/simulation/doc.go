@@ -3,5 +3,5 @@
 // against Tenure's guarantees.
 //
 // It holds only tests. They need the build tag "simulation", which lets them give a server its
-// etcd and its listener, and a client its clock. docs/testing.md says how to run them.
+// etcd and its listener, and a client its clock. docs/reference/testing.md says how to run them.
 package simulation

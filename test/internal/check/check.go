@@ -2,7 +2,7 @@
 // simulator both use it.
 //
 // It takes two accounts of the run, and trusts none of the server's rules: the [Calls] that
-// members made, and the [Revisions] that etcd stored. docs/testing.md lists what is checked.
+// members made, and the [Revisions] that etcd stored. docs/reference/testing.md lists what is checked.
 package check
 
 import (
