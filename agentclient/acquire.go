@@ -3,6 +3,7 @@ package agentclient
 import (
 	"context"
 
+	"github.com/tenure-cp/tenure/agentclient/internal/holds"
 	"github.com/tenure-cp/tenure/api"
 )
 
@@ -18,24 +19,35 @@ import (
 // it, which leaves a sticky claim reserved for the agent.
 func (m *Member) Acquire(ctx context.Context, object Object, options ...AcquireOption) (*Claim, error) {
 	w := newWant(object, options)
-	w.keep = true
+	w.UserReleases = true
 	return m.acquireOne(ctx, w)
 }
 
-func (m *Member) acquireOne(ctx context.Context, w *want) (*Claim, error) {
-	if w.err != nil {
-		return nil, w.err
+func (m *Member) acquireOne(ctx context.Context, w *holds.Want) (*Claim, error) {
+	if w.Err != nil {
+		return nil, w.Err
 	}
 	r, err := m.awaitRegistration(ctx, errStuck)
 	if err != nil {
 		return nil, err
 	}
-	send := r.askGrouped
-	if w.wait > 0 || w.item.GetPreempt() {
-		send = r.askAlone
+	send := r.acquirer.sendBatched
+	if !w.Until.IsZero() || w.Item.GetPreempt() {
+		send = r.acquirer.sendAlone
 	}
-	r.acquire(ctx, []*want{w}, send, false)
-	return w.claim, w.err
+	r.acquirer.acquire(ctx, singleCall(w), send)
+	return claimOf(w.Hold), w.Err
+}
+
+// singleCall returns the call for one want, in one allocation.
+func singleCall(w *holds.Want) *holds.Acquire {
+	var single struct {
+		call        holds.Acquire
+		wants, asks [1]*holds.Want
+	}
+	single.wants[0] = w
+	single.call = holds.Acquire{Wants: single.wants[:], Asks: single.asks[:0]}
+	return &single.call
 }
 
 // Request asks for one object of a batch. [Wait] is refused there.
@@ -55,13 +67,13 @@ func (m *Member) BatchAcquire(ctx context.Context, requests []Request) []Result 
 	wants := batchWants(requests)
 	r, err := m.awaitRegistration(ctx, errStuck)
 	if err == nil {
-		r.acquire(ctx, wants, r.askGrouped, false)
+		r.acquirer.acquire(ctx, &holds.Acquire{Wants: wants}, r.acquirer.sendBatched)
 	} else {
-		fail(wants, err)
+		failUndecided(wants, err)
 	}
 	results := make([]Result, len(wants))
 	for i, w := range wants {
-		results[i] = Result{Claim: w.claim, Err: w.err}
+		results[i] = Result{Claim: claimOf(w.Hold), Err: w.Err}
 	}
 	return results
 }
@@ -77,37 +89,41 @@ func (m *Member) AcquireAtomic(ctx context.Context, requests []Request) ([]*Clai
 	if err != nil {
 		return nil, err
 	}
-	r.acquire(ctx, wants, r.askAtomic, true)
+	r.acquirer.acquire(ctx, &holds.Acquire{Wants: wants, Atomic: true}, r.acquirer.sendAtomic)
 	if err := firstError(wants); err != nil {
 		return nil, err
 	}
 	claims := make([]*Claim, len(wants))
 	for i, w := range wants {
-		claims[i] = w.claim
+		claims[i] = claimOf(w.Hold)
 	}
 	return claims, nil
 }
 
-func batchWants(requests []Request) []*want {
-	wants := make([]*want, len(requests))
+func batchWants(requests []Request) []*holds.Want {
+	wants := make([]*holds.Want, len(requests))
 	for i, request := range requests {
-		if wants[i] = newWant(request.Object, request.Options); wants[i].wait > 0 {
-			wants[i].err = api.Invalid("wait", "is not possible in a batch; call Acquire for each object to wait for")
+		w := newWant(request.Object, request.Options)
+		w.UserReleases = true
+		if !w.Until.IsZero() {
+			w.Err = api.Invalid("wait", "is not possible in a batch; call Acquire for each object to wait for")
 		}
-		wants[i].keep = true
+		wants[i] = w
 	}
 	return wants
 }
 
 // firstError prefers the error of an item that was at fault to those of the items that fell with it.
-func firstError(wants []*want) (err error) {
+func firstError(wants []*holds.Want) error {
+	var aborted error
 	for _, w := range wants {
-		if w.err == nil {
+		if w.Err == nil {
 			continue
 		}
-		if err = w.err; api.ReasonOf(err) != api.ReasonBatchAborted {
-			break
+		if api.ReasonOf(w.Err) != api.ReasonBatchAborted {
+			return w.Err
 		}
+		aborted = w.Err
 	}
-	return err
+	return aborted
 }

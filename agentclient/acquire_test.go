@@ -170,12 +170,12 @@ func TestConcurrentAcquiresShareBatchesButNotCancellation(t *testing.T) {
 	ctx, a := bounded(t), join(t, client, "a")
 	_, err := a.WaitRegistered(ctx)
 	must(t, err)
-	impatient, giveUp := context.WithCancel(ctx)
-	var patient, quitters sync.WaitGroup
+	cancellable, giveUp := context.WithCancel(ctx)
+	var waiting, cancelled sync.WaitGroup
 	for i, request := range requests("o", 200) {
-		group, ctx, want := &patient, ctx, error(nil)
+		group, ctx, want := &waiting, ctx, error(nil)
 		if i%2 == 0 {
-			group, ctx, want = &quitters, impatient, context.Canceled
+			group, ctx, want = &cancelled, cancellable, context.Canceled
 		}
 		group.Go(func() {
 			entered.Add(1)
@@ -186,9 +186,9 @@ func TestConcurrentAcquiresShareBatchesButNotCancellation(t *testing.T) {
 	}
 	eventually(t, "all have called", func() bool { return entered.Load() == 200 })
 	giveUp()
-	quitters.Wait()
+	cancelled.Wait()
 	close(gate)
-	patient.Wait()
+	waiting.Wait()
 	if n := batches.Load(); n > 20 {
 		t.Errorf("100 waiting calls left in %d batches", n)
 	}

@@ -25,7 +25,7 @@ func shareConfig(claim *tenurev1.Claim) {
 	claim.Config = sharedConfigs.Share(string(id[:]), config)
 }
 
-// numberedConfigs holds the configs that one reply or stream has carried, in order of their numbers.
+// numberedConfigs keeps the configs that one reply or stream has carried, in order of their numbers.
 type numberedConfigs []*structpb.Struct
 
 // fillIn gives a claim its shared config. It must see every claim of the reply or stream, in

@@ -4,6 +4,11 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/tenure-cp/tenure/agentclient/internal/holds"
+	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
 )
 
 func TestSafeUntilStaysShortOfTheLeaseAndTheDrain(t *testing.T) {
@@ -20,20 +25,20 @@ func TestSafeUntilStaysShortOfTheLeaseAndTheDrain(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				origin := time.Now()
-				r := &registration{lease: newLease(t.Context(), 10*time.Second, 1, origin)}
-				r.work = r.lease.ctx
-				claim := &Claim{registration: r, slot: &slot{working: true}}
+				claim := offlineClaim(t)
+				claim.tracker.apply(holds.WorkRequested{Hold: claim.hold})
 				check := func(s step) {
 					time.Sleep(s.at*time.Second - time.Since(origin))
-					r.uncounted = []beat{{sent: time.Now(), drainTimeout: s.drainTimeout * time.Second}}
-					r.countBeats()
+					reply := &tenurev1.HeartbeatResponse{DrainTimeout: durationpb.New(s.drainTimeout * time.Second)}
+					claim.tracker.apply(holds.HeartbeatAnswered{Sent: time.Now(), Now: time.Now(), Reply: reply})
 					if got := claim.SafeUntil().Sub(origin); got != s.want*time.Second {
 						t.Fatalf("at %d s it is safe until %s, want %d s", s.at, got, s.want)
 					}
 				}
 				check(step{at: 2, want: 11})
 				time.Sleep(2 * time.Second)
-				claim.drain(&DrainError{})
+				draining := &tenurev1.Claim{Object: claim.Object().Proto(), Token: new(claim.Token()), State: tenurev1.Claim_DRAINING}
+				claim.tracker.apply(holds.DrainsFetched{Now: time.Now(), Claims: []*tenurev1.Claim{draining}, Revision: 3})
 				for _, s := range steps {
 					check(s)
 				}

@@ -3,6 +3,8 @@ package agentclient
 import (
 	"context"
 	"errors"
+
+	"github.com/tenure-cp/tenure/agentclient/internal/holds"
 )
 
 // Do acquires the object if need be and calls fn, one call at a time for each object. The
@@ -28,22 +30,25 @@ func (m *Member) Do(ctx context.Context, object Object, fn func(context.Context,
 	}
 }
 
-// begin waits for the object's turn. It reports false if the claim was given up meanwhile.
+// begin waits until no other Do call runs on the object. It reports false if the claim has ended meanwhile.
 func (c *Claim) begin(ctx context.Context) (bool, error) {
-	r := c.registration
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for c.cause == nil && c.slot.working {
-		if err := r.awaitSignal(ctx, &c.slot.changed); err != nil {
-			return false, err
+	t := c.tracker
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for {
+		next := t.applyLocked(holds.WorkRequested{Hold: c.hold})
+		switch next.Step {
+		case holds.Run:
+			t.running.add()
+			return true, nil
+		case holds.AwaitChange:
+			if err := t.awaitChange(ctx, next.Key); err != nil {
+				return false, err
+			}
+		default:
+			return false, t.err()
 		}
 	}
-	if err := r.err(); err != nil || c.cause != nil {
-		return false, err
-	}
-	c.slot.working = true
-	r.beginCall()
-	return true, nil
 }
 
 func (c *Claim) run(ctx context.Context, fn func(context.Context, *Claim) error) (err error) {
@@ -57,24 +62,16 @@ func (c *Claim) run(ctx context.Context, fn func(context.Context, *Claim) error)
 	return fn(bounded, c)
 }
 
-// finish ends the object's turn, and sees through a release that was asked for during it.
+// finish lets the next Do call run, and waits for a release that was asked for during this one.
 func (c *Claim) finish(ctx context.Context) error {
-	r, s := c.registration, c.slot
-	defer r.endCall()
-	r.mu.Lock()
-	deferred := s.deferred
-	s.working, s.deferred = false, nil
-	if deferred != nil {
-		r.dispatch(deferred)
-	}
-	r.addBusy(-1)
-	r.settle(s)
-	r.mu.Unlock()
-	if deferred == nil {
+	t := c.tracker
+	defer t.running.done()
+	next := t.apply(holds.WorkReturned{Hold: c.hold})
+	if next.Step != holds.AwaitAnswer {
 		return nil
 	}
 	// A member that is stopping must not deregister ahead of a disown or a transfer, which would be lost.
 	ctx, cancel := outlive(ctx, exitGrace)
 	defer cancel()
-	return parting{lease: r.lease, release: deferred, farewell: deferred.farewell}.wait(ctx)
+	return pendingRelease{intent: next.Release.Intent, lease: t.lease, release: next.Release}.wait(ctx)
 }

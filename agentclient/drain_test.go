@@ -61,7 +61,7 @@ func TestClaimThatIsNeverReleasedTimesOut(t *testing.T) {
 	first, other := acquire(t, a, "web"), acquire(t, a, "other")
 	revoke(t, client, "web")
 	receive(t, first.Context().Done())
-	if second := acquire(t, a, "web", agentclient.Wait(patience)); second.Token() <= first.Token() {
+	if second := acquire(t, a, "web", agentclient.Wait(waitLimit)); second.Token() <= first.Token() {
 		t.Errorf("got token %d after %d", second.Token(), first.Token())
 	}
 	must(t, first.Release(ctx))

@@ -1,17 +1,23 @@
 package agentclient
 
-import "google.golang.org/protobuf/types/known/structpb"
+import (
+	"slices"
+
+	"google.golang.org/protobuf/types/known/structpb"
+
+	"github.com/tenure-cp/tenure/agentclient/internal/holds"
+)
 
 // KeptConfig returns the value that [Claim.Config] copies.
 func (c *Claim) KeptConfig() *structpb.Struct {
-	c.registration.mu.Lock()
-	defer c.registration.mu.Unlock()
-	return c.config
+	c.tracker.mu.Lock()
+	defer c.tracker.mu.Unlock()
+	return c.hold.Config()
 }
 
 // Remembers reports whether the claim's registration keeps anything about an object.
 func (c *Claim) Remembers(object Object) bool {
-	c.registration.mu.Lock()
-	defer c.registration.mu.Unlock()
-	return c.registration.slots[keyOf(object)] != nil
+	c.tracker.mu.Lock()
+	defer c.tracker.mu.Unlock()
+	return slices.Contains(slices.Collect(c.tracker.machine.Keys()), holds.KeyOf(object))
 }

@@ -3,144 +3,116 @@ package agentclient
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"google.golang.org/grpc"
 
+	"github.com/tenure-cp/tenure/agentclient/internal/holds"
 	"github.com/tenure-cp/tenure/agentclient/internal/retry"
-	"github.com/tenure-cp/tenure/api"
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
 )
 
-// keepAlive sends heartbeats until the lease ends. One leaves after a quarter of the TTL and
+// heartbeater sends a member's heartbeats. The machine decides which of them renew the lease.
+type heartbeater struct {
+	tracker     *tracker
+	reporter    *reporter
+	watchBehind *signal // fired when one cannot count yet
+}
+
+// run sends heartbeats until the lease ends. One leaves after a quarter of the TTL and
 // has a fifth to be answered, so two silent endpoints in a row still leave time for a third.
-func (r *registration) keepAlive() {
-	ctx, ttl := r.lease.ctx, r.lease.ttl
-	timeout := ttl / 5
-	if r.client.conn.Len() == 1 {
-		timeout = ttl / 3 // with nowhere else to go, a slow server deserves more patience
+func (h *heartbeater) run() {
+	lease := h.tracker.lease
+	sent := lease.origin
+	for h.awaitNext(retry.Jitter(lease.ttl/4) - time.Since(sent)) {
+		sent = h.sendUntilAnswered()
 	}
-	backoff := retry.Backoff{Max: min(ttl/20, time.Second)}
-	for sent := r.lease.origin; r.rest(retry.Jitter(ttl/4) - time.Since(sent)); backoff.Reset() {
-		for failures := 0; ; failures++ {
-			sent = time.Now()
-			err := r.heartbeat(sent, min(timeout, maxAttempt), failures > 0)
-			if err == nil {
-				break
-			}
-			r.noteFailure(err)
-			if failures == 0 && ctx.Err() == nil {
-				r.log.Warn("heartbeat failed; trying again", "error", err)
-			}
-			if !backoff.Wait(ctx) {
-				return
-			}
+}
+
+// awaitNext waits until the next heartbeat is due or asked for, and reports false if the lease has ended.
+func (h *heartbeater) awaitNext(due time.Duration) bool {
+	t := h.tracker
+	select {
+	case <-time.After(due):
+	case <-t.heartbeatNow:
+	case <-t.lease.ctx.Done():
+	}
+	return t.lease.ctx.Err() == nil
+}
+
+// sendUntilAnswered tries until a heartbeat is acknowledged or the lease ends, and returns when it sent the last.
+func (h *heartbeater) sendUntilAnswered() time.Time {
+	t := h.tracker
+	backoff := retry.Backoff{Max: min(t.lease.ttl/20, time.Second)}
+	for failures := 0; ; failures++ {
+		sent := time.Now()
+		err := h.send(sent, failures > 0)
+		if err == nil {
+			return sent
+		}
+		t.lease.endIfFatal(err)
+		if failures == 0 && t.lease.ctx.Err() == nil {
+			t.log.Warn("heartbeat failed; trying again", "error", err)
+		}
+		if !backoff.Wait(t.lease.ctx) {
+			return sent
 		}
 	}
 }
 
-// rest waits until the next heartbeat is due, and reports false if the lease has ended.
-func (r *registration) rest(d time.Duration) bool {
-	select {
-	case <-time.After(d):
-	case <-r.hurried:
-	case <-r.lease.ctx.Done():
+// timeout is how long one heartbeat may take.
+func (h *heartbeater) timeout() time.Duration {
+	t := h.tracker
+	if t.client.conn.Len() == 1 {
+		return min(t.lease.ttl/3, maxAttempt) // With nowhere else to go, a slow server gets more time.
 	}
-	return r.lease.ctx.Err() == nil
+	return min(t.lease.ttl/5, maxAttempt)
 }
 
-// hurry makes the next heartbeat leave at once.
-func (r *registration) hurry() {
-	select {
-	case r.hurried <- struct{}{}:
-	default:
+func (h *heartbeater) send(sent time.Time, failing bool) error {
+	t := h.tracker
+	t.mu.Lock()
+	known := t.machine.Member()
+	pause := t.machine.PauseToConfirm()
+	leaving := leavingShares(t)
+	t.mu.Unlock()
+	if leaving {
+		h.reporter.markUnhealthy()
 	}
-}
 
-func (r *registration) heartbeat(sent time.Time, timeout time.Duration, failing bool) error {
-	request := &tenurev1.HeartbeatRequest{MemberUid: r.uid}
-	report := r.nextReport()
 	// Reports and confirmations are writes, which can fail where a renewal would not. Once time is short, the lease comes first.
-	ample := r.lease.remaining() > r.lease.ttl/2
-	if report != r.reported && ample {
-		request.Report, r.reported = report, nil
+	request := &tenurev1.HeartbeatRequest{MemberUid: t.uid}
+	ampleTime := t.lease.remaining() > t.lease.ttl/2
+	if ampleTime {
+		request.Report = h.reporter.takeUnsent()
 	}
-	r.mu.Lock()
-	known := r.status
-	if ample || !failing {
-		request.StoppedToken = r.stoppedToken()
+	if ampleTime || !failing {
+		request.StoppedToken = pause
 	}
-	r.mu.Unlock()
 
 	var reply *tenurev1.HeartbeatResponse
-	err := r.client.attempt(r.lease.ctx, timeout, func(ctx context.Context, conn grpc.ClientConnInterface) (err error) {
+	err := t.client.attempt(t.lease.ctx, h.timeout(), func(ctx context.Context, conn grpc.ClientConnInterface) (err error) {
 		reply, err = tenurev1.NewMemberServiceClient(conn).Heartbeat(ctx, request)
 		return err
 	})
 	if request.GetReport() != nil {
-		r.noteReport(report, err)
+		h.reporter.noteResult(t.log, request.GetReport(), err)
 	}
 	if err != nil {
 		return err
 	}
 
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.confirmed = max(r.confirmed, request.GetStoppedToken())
-	// Where their order cannot be told, what the watch brought meanwhile is taken to be newer.
-	if r.status == known || compareNews(reply.GetMember(), r.status) > 0 {
-		r.hear(reply.GetMember())
-	}
-	r.addBusy(0)
-	r.uncounted = append(r.uncounted, beat{sent: sent, notice: reply.GetNoticeRevision(), drainTimeout: reply.GetDrainTimeout().AsDuration()})
-	r.countBeats()
-	if len(r.uncounted) > 0 {
-		r.audit.awaited.fire()
-	}
-	if patience := r.lease.ttl / 8; len(r.uncounted) > 0 && time.Since(r.uncounted[0].sent) > patience && time.Since(r.audit.heard) > patience {
-		r.log.Warn("a claim is draining, and the watch has not shown it; starting the watch again")
-		r.audit.restart()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.applyLocked(holds.HeartbeatAnswered{Sent: sent, Now: time.Now(), Known: known, StoppedToken: request.GetStoppedToken(), Reply: reply})
+	if t.machine.HeartbeatAwaitsWatch() {
+		h.watchBehind.fire()
 	}
 	return nil
 }
 
-func (r *registration) noteReport(report *tenurev1.Report, err error) {
-	if reason := api.ReasonOf(err); reason == api.ReasonInvalidArgument || reason == api.ReasonLimitExceeded {
-		r.log.Error("the server refused the member's report; keeping the last one", "error", err)
-		r.member.report.CompareAndSwap(report, r.accepted)
-	} else if err == nil {
-		r.reported, r.accepted = report, report
-	}
-}
-
-// beat is an acknowledged heartbeat, and the revision of the newest drain that the server knew of then.
-type beat struct {
-	sent   time.Time
-	notice int64
-	// drainTimeout is the shortest among the member's drains and its pause. It is zero if
-	// there were none, or the server is too old to say.
-	drainTimeout time.Duration
-}
-
-// countBeats renews the lease by the newest heartbeat whose drains the member has acted on. A drain
-// lasts at least a TTL, so one that the watch hides ends the lease first. It needs the registration's lock.
-func (r *registration) countBeats() {
-	for i, b := range slices.Backward(r.uncounted) {
-		if b.notice <= r.audit.acted {
-			r.lease.renew(b.sent)
-			r.extendDrains(b.drainTimeout)
-			r.uncounted = r.uncounted[i+1:]
-			return
-		}
-	}
-}
-
-// noteFailure ends the lease if the error of any call shows that it cannot go on.
-func (r *registration) noteFailure(err error) {
-	if errors.Is(err, ErrClosed) {
-		r.lease.end(ErrClosed)
-	} else if refusal, ok := api.AsError(err); ok && refusal.Reason == api.ReasonLeaseEnded {
-		r.lease.end(refusal)
-	}
+// leavingShares reports whether a SHARDED member is stopping, and has work to wait for first. Such a member
+// says that it is unhealthy, so that its idle objects need not wait for its slowest call. It needs the tracker's lock.
+func leavingShares(t *tracker) bool {
+	return t.machine.BusyInShares() && errors.Is(t.err(), ErrStopped)
 }

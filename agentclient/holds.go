@@ -4,6 +4,7 @@ import (
 	"context"
 	"iter"
 
+	"github.com/tenure-cp/tenure/agentclient/internal/holds"
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
 )
 
@@ -41,107 +42,121 @@ func (m *Member) WatchHolds(ctx context.Context) iter.Seq2[HoldEvent, error] {
 				yield(HoldEvent{}, err)
 				return
 			}
-			if !r.tellHolds(ctx, yield) {
+			if !yieldHolds(ctx, r.tracker, yield) {
 				return
 			}
 		}
 	}
 }
 
-// holdReader is one caller of WatchHolds. The registration's lock guards it.
-type holdReader struct {
-	told  map[objectKey]toldHold
-	stale map[objectKey]struct{} // where told may differ from what is held
-	wake  signal
-}
-
-// toldHold is a claim, and the edition of its config that a reader knows of.
-type toldHold struct {
-	claim   *Claim
-	edition int
-}
-
-// noteHold follows the start or end of a claim, or a change of its config. It needs the registration's lock.
-func (r *registration) noteHold(key objectKey) {
-	for reader := range r.readers {
-		if reader.told[key].claim == nil && r.slots[key].claim == nil {
-			delete(reader.stale, key)
-		} else {
-			reader.stale[key] = struct{}{}
-			reader.wake.fire()
-		}
+// yieldHolds yields events until ctx or the registration ends, and reports whether the reader wants more.
+func yieldHolds(ctx context.Context, t *tracker, yield func(HoldEvent, error) bool) bool {
+	reader := newHoldReader()
+	t.mu.Lock()
+	t.applyLocked(holds.AllHoldsNeeded{})
+	t.readers[reader] = struct{}{}
+	for key := range t.machine.Keys() {
+		reader.changed[key] = struct{}{}
 	}
-}
-
-// tellHolds yields events until ctx or the registration ends, and reports whether the reader wants more.
-func (r *registration) tellHolds(ctx context.Context, yield func(HoldEvent, error) bool) bool {
-	r.widen()
-	reader := &holdReader{told: map[objectKey]toldHold{}, stale: map[objectKey]struct{}{}}
-	r.mu.Lock()
-	r.readers[reader] = struct{}{}
-	for key := range r.slots {
-		reader.stale[key] = struct{}{}
-	}
-	r.mu.Unlock()
+	t.mu.Unlock()
 	defer func() {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		delete(r.readers, reader)
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		delete(t.readers, reader)
 	}()
-	for more := true; more; {
-		var events []HoldEvent
-		events, more = r.nextHolds(ctx, reader)
+	for {
+		events, more := nextHoldEvents(ctx, t, reader)
 		for _, event := range events {
 			if !yield(event, nil) {
 				return false
 			}
 		}
+		if !more {
+			return true
+		}
 	}
-	return true
 }
 
-// nextHolds waits for changes. The last that it returns for a registration are the loss of all its holds.
-func (r *registration) nextHolds(ctx context.Context, reader *holdReader) (events []HoldEvent, more bool) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for len(reader.stale) == 0 {
-		if r.awaitSignal(ctx, &reader.wake) != nil {
+// nextHoldEvents waits for changes. The last that it returns for a registration are the loss of all its holds.
+func nextHoldEvents(ctx context.Context, t *tracker, reader *holdReader) (events []HoldEvent, more bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for len(reader.changed) == 0 {
+		if t.awaitUnlocked(ctx, reader.wake.next()) != nil {
 			break
 		}
 	}
-	if r.err() != nil {
-		for _, told := range reader.told {
-			events = append(events, told.claim.event(Lost))
-		}
-		return events, false
+	if err := t.err(); err != nil {
+		return reader.loseAll(err), false
 	}
-	for key := range reader.stale {
-		var held *Claim
-		if s := r.slots[key]; s != nil {
-			held = s.claim
-		}
-		told := reader.told[key].claim
-		if told != nil && told != held {
-			delete(reader.told, key)
-			events = append(events, told.event(Lost))
-		}
-		if held != nil && told != held {
-			events = append(events, held.event(Gained))
-		} else if held != nil && held.edition != reader.told[key].edition {
-			events = append(events, held.event(Reconfigured))
-		}
-		if held != nil {
-			reader.told[key] = toldHold{held, held.edition}
-		}
-	}
-	reader.stale = map[objectKey]struct{}{} // a cleared map would stay as slow to walk as at its largest
-	return events, ctx.Err() == nil
+	return reader.catchUp(t.machine), ctx.Err() == nil
 }
 
-func (c *Claim) event(kind EventType) HoldEvent {
-	event := HoldEvent{Type: kind, Object: c.Object(), Token: c.token, Reason: c.reason, Cause: c.cause}
-	if kind == Lost && c.cause == nil {
-		event.Cause = c.registration.err()
+// holdReader is what one caller of WatchHolds has been told. It keeps the objects that have changed
+// and not the changes, so a slow reader costs no more than the holds do. The tracker's lock guards it.
+type holdReader struct {
+	told    map[holds.Key]toldHold
+	changed map[holds.Key]struct{} // where told may differ from what is held
+	wake    signal
+}
+
+// toldHold is a hold, and how often its config had changed when the reader last heard of it.
+type toldHold struct {
+	hold          *holds.Hold
+	configChanges uint32
+}
+
+func newHoldReader() *holdReader {
+	return &holdReader{told: map[holds.Key]toldHold{}, changed: map[holds.Key]struct{}{}}
+}
+
+// noteChange follows the start or end of a hold, or a change of its config. held is the object's live hold, if any.
+func (r *holdReader) noteChange(key holds.Key, held *holds.Hold) {
+	if held == nil && r.told[key].hold == nil {
+		delete(r.changed, key)
+		return
 	}
-	return event
+	r.changed[key] = struct{}{}
+	r.wake.fire()
+}
+
+// catchUp returns the events that bring the reader up to date.
+func (r *holdReader) catchUp(machine *holds.Machine) []HoldEvent {
+	var events []HoldEvent
+	for key := range r.changed {
+		held := machine.Hold(key)
+		told := r.told[key]
+		if told.hold != nil && told.hold != held {
+			delete(r.told, key)
+			events = append(events, holdEvent(Lost, told.hold))
+		}
+		if held == nil {
+			continue
+		}
+		if told.hold != held {
+			events = append(events, holdEvent(Gained, held))
+		} else if told.configChanges != held.ConfigChanges() {
+			events = append(events, holdEvent(Reconfigured, held))
+		}
+		r.told[key] = toldHold{held, held.ConfigChanges()}
+	}
+	r.changed = map[holds.Key]struct{}{} // A cleared map would stay as slow to walk as at its largest.
+	return events
+}
+
+// loseAll returns the loss of every hold that the reader knows of. Those that had not ended before get this cause.
+func (r *holdReader) loseAll(cause error) []HoldEvent {
+	var events []HoldEvent
+	for _, told := range r.told {
+		event := holdEvent(Lost, told.hold)
+		if event.Cause == nil {
+			event.Cause = cause
+		}
+		events = append(events, event)
+	}
+	return events
+}
+
+func holdEvent(kind EventType, hold *holds.Hold) HoldEvent {
+	return HoldEvent{Type: kind, Object: hold.Object(), Token: hold.Token(), Reason: hold.Reason(), Cause: claimOf(hold).cause}
 }

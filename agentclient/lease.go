@@ -2,9 +2,11 @@ package agentclient
 
 import (
 	"context"
+	"errors"
 	"sync/atomic"
 	"time"
 
+	"github.com/tenure-cp/tenure/agentclient/internal/holds"
 	"github.com/tenure-cp/tenure/agentclient/internal/retry"
 	"github.com/tenure-cp/tenure/api"
 )
@@ -28,16 +30,13 @@ func newLease(ctx context.Context, ttl time.Duration, rate float64, sent time.Ti
 	return l
 }
 
-// lessMargin leaves a tenth of a time that the server counts, for clocks that run at different rates and for work to stop.
-func lessMargin(d time.Duration) time.Duration { return d - d/10 }
-
-func (l *lease) term() time.Duration { return time.Duration(float64(lessMargin(l.ttl)) / l.rate) }
+// term is how long after sending a heartbeat the member relies on it.
+func (l *lease) term() time.Duration {
+	return time.Duration(float64(holds.LessMargin(l.ttl)) / l.rate)
+}
 
 // endTime returns when the lease ends unless it is renewed.
 func (l *lease) endTime() time.Time { return l.origin.Add(time.Duration(l.deadline.Load())) }
-
-// renewTime returns when the last heartbeat that counted was sent.
-func (l *lease) renewTime() time.Time { return l.endTime().Add(-l.term()) }
 
 func (l *lease) remaining() time.Duration {
 	return time.Duration(l.deadline.Load()) - time.Since(l.origin)
@@ -55,6 +54,21 @@ func (l *lease) check() {
 
 var errNoHeartbeat = api.Errorf(api.ReasonLeaseEnded,
 	"the member's lease has ended, since no heartbeat was acknowledged in time, or a drain did not reach it; check the servers and the network, and acquire the object again")
+
+// endIfFatal ends the lease if the error of any call shows that it cannot go on.
+func (l *lease) endIfFatal(err error) {
+	if errors.Is(err, ErrClosed) {
+		l.end(ErrClosed)
+	} else if refusal, ok := api.AsError(err); ok && refusal.Reason == api.ReasonLeaseEnded {
+		l.end(refusal)
+	}
+}
+
+// child returns a child of parent that checks the lease's deadline whenever it is looked at.
+func (l *lease) child(parent context.Context) (context.Context, context.CancelCauseFunc) {
+	ctx, cancel := context.WithCancelCause(parent)
+	return &checkedContext{Context: ctx, check: l.check}, cancel
+}
 
 // renew counts a heartbeat that has been acknowledged, unless that came too late.
 func (l *lease) renew(sent time.Time) {

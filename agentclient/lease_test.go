@@ -3,22 +3,38 @@ package agentclient
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/tenure-cp/tenure/agentclient/internal/holds"
+	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
 )
+
+// offlineClaim returns a claim of a member that has just registered with a TTL of 10 s, and has no server.
+func offlineClaim(t *testing.T) *Claim {
+	t.Helper()
+	conn := &memberConn{log: slog.New(slog.DiscardHandler), lease: newLease(t.Context(), 10*time.Second, 1, time.Now())}
+	tracker := newTracker(conn, false, &tenurev1.Member{Activity: tenurev1.Member_ACTIVE, ActiveToken: 1})
+	w := newWant(Object{Kind: "ConfigMap", Name: "web"}, nil)
+	call := singleCall(w)
+	tracker.apply(holds.AcquireStarted{Call: call})
+	w.Answer.Granted = &tenurev1.Claim{Token: new(int64(2)), State: tenurev1.Claim_HELD, Reason: tenurev1.Claim_ACQUIRED}
+	tracker.apply(holds.AcquireAnswered{Call: call})
+	return claimOf(w.Hold)
+}
 
 // No guard runs here, as in a process that has woken from a freeze before its timers.
 func TestContextEndsOnSightPastTheDeadline(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := &registration{lease: newLease(t.Context(), 10*time.Second, 1, time.Now())}
-		r.work = r.lease.ctx
-		work, cancel := within(t.Context(), (&Claim{registration: r}).Context())
+		claim := offlineClaim(t)
+		work, cancel := within(t.Context(), claim.Context())
 		defer cancel()
 
 		sent := time.Now().Add(time.Second)
 		time.Sleep(5 * time.Second)
-		r.lease.renew(sent)
+		claim.tracker.lease.renew(sent)
 		time.Sleep(5*time.Second - time.Millisecond)
 		if err := work.Err(); err != nil {
 			t.Fatalf("ended before the deadline: %v", err)
@@ -35,7 +51,8 @@ func TestLateReplyDoesNotReviveTheLease(t *testing.T) {
 		l := newLease(t.Context(), 10*time.Second, 1, time.Now())
 		sent := time.Now().Add(8 * time.Second)
 		time.Sleep(9 * time.Second)
-		if l.renew(sent); l.ctx.Err() == nil {
+		l.renew(sent)
+		if l.ctx.Err() == nil {
 			t.Fatal("the lease lives on")
 		}
 	})

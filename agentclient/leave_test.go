@@ -76,7 +76,7 @@ func TestEvictionWaitsForRelease(t *testing.T) {
 		wantError(t, err, agentclient.ErrClaimHeld)
 		must(t, claim.Release(ctx))
 	}
-	acquire(t, b, "live", agentclient.Wait(patience))
+	acquire(t, b, "live", agentclient.Wait(waitLimit))
 }
 
 func TestEvictionWaitsNoLongerThanTheTTL(t *testing.T) {

@@ -16,13 +16,13 @@ import (
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
 )
 
-// patience bounds every wait, so that a fault fails its test instead of hanging it.
-const patience = 40 * time.Second
+// waitLimit bounds every wait, so that a fault fails its test instead of hanging it.
+const waitLimit = 40 * time.Second
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func bounded(t testing.TB) context.Context {
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), waitLimit)
 	t.Cleanup(cancel)
 	return ctx
 }

@@ -92,7 +92,7 @@ func (m *Member) Start(ctx context.Context) error {
 		}
 		if err == nil {
 			m.publish(r, nil)
-			r.run(ctx)
+			r.run(ctx, func() { m.publish(r, nil) })
 			if r.lease.awaitMargin(ctx) && r.awaitReleases(ctx) {
 				m.deregister(ctx, r.uid)
 			}
@@ -123,10 +123,12 @@ func (m *Member) SetReport(report *tenurev1.Report) error {
 	return nil
 }
 
+// publish wakes the calls that wait for a registration.
 func (m *Member) publish(current *registration, stopped error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.current, m.stopped = current, stopped
+	m.current = current
+	m.stopped = stopped
 	close(m.changed)
 	m.changed = make(chan struct{})
 }
@@ -150,11 +152,13 @@ func (m *Member) awaitRegistration(ctx context.Context, ifStuck error) (*registr
 		}
 		var overdue <-chan time.Time
 		if current != nil {
-			if err := current.err(); err == nil {
+			err := current.tracker.err()
+			switch {
+			case err == nil:
 				return current, nil
-			} else if errors.Is(err, ErrStopped) {
+			case errors.Is(err, ErrStopped):
 				return nil, err
-			} else if ifStuck != nil && current.stuck() {
+			case ifStuck != nil && current.stuck():
 				overdue = time.After(time.Second) // so that a caller who tries again does not spin
 			}
 		}

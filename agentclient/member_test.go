@@ -55,7 +55,7 @@ func TestContextEndsBeforeRivalIsGranted(t *testing.T) {
 				return err
 			})
 
-			second := acquire(t, join(t, connect(t, server.GRPCAddr()), "b"), "web", agentclient.Wait(patience))
+			second := acquire(t, join(t, connect(t, server.GRPCAddr()), "b"), "web", agentclient.Wait(waitLimit))
 			select {
 			case <-done:
 			default:

@@ -69,9 +69,11 @@ func (c *Client) ForgetObjects(ctx context.Context, objects []Gone) error {
 // inRequests sends items in parts that each fit a request, and stops at the first error.
 func inRequests[Item proto.Message](items []Item, send func([]Item) error) error {
 	for from := 0; from < len(items); {
-		to, size := from+1, proto.Size(items[from])
+		to := from + 1
+		size := proto.Size(items[from])
 		for ; to < len(items) && to-from < batchLimits.Items; to++ {
-			if size += proto.Size(items[to]); size > batchLimits.Bytes {
+			size += proto.Size(items[to])
+			if size > batchLimits.Bytes {
 				break
 			}
 		}

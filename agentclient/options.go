@@ -6,8 +6,8 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/structpb"
 
+	"github.com/tenure-cp/tenure/agentclient/internal/holds"
 	"github.com/tenure-cp/tenure/api"
-	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
 )
 
 // AcquireOption sets a term of a new claim, or how to ask for it. An object that the
@@ -16,18 +16,18 @@ type AcquireOption func(*want)
 
 // Sticky makes the agent keep the object when the hold ends, so that only its members may acquire it.
 // An acquire that fails without a refusal may have been granted, and then leaves the object reserved.
-func Sticky() AcquireOption { return func(w *want) { w.item.Sticky = true } }
+func Sticky() AcquireOption { return func(w *want) { w.Item.Sticky = true } }
 
 // Source names what the object is made from. That makes the claim sticky for good, and
 // whoever names another source gets [ErrSourceConflict].
-func Source(source string) AcquireOption { return func(w *want) { w.item.Source = source } }
+func Source(source string) AcquireOption { return func(w *want) { w.Item.Source = source } }
 
 // Priority sets the claim's priority.
-func Priority(priority int32) AcquireOption { return func(w *want) { w.item.Priority = priority } }
+func Priority(priority int32) AcquireOption { return func(w *want) { w.Item.Priority = priority } }
 
 // WithConfig stores settings with the claim, which only the agent interprets.
 func WithConfig(config *structpb.Struct) AcquireOption {
-	return func(w *want) { w.item.Config = config }
+	return func(w *want) { w.Item.Config = config }
 }
 
 // Wait waits up to d for an object that another has. It may exceed the server's limit for one call.
@@ -37,50 +37,44 @@ func Wait(d time.Duration) AcquireOption { return func(w *want) { w.wait = d } }
 // from a direct claim of strictly lower [Priority]. The call waits while the
 // holder drains, for no longer than [Wait] if that is given. If it gives up, the request is
 // cancelled, though the drain goes on. An atomic batch refuses it.
-func Preempt() AcquireOption { return func(w *want) { w.item.Preempt = true } }
+func Preempt() AcquireOption { return func(w *want) { w.Item.Preempt = true } }
 
-// want is a caller's wish for one object, and what came of it.
+// want is what the options of one acquire fill in.
 type want struct {
-	object Object
-	item   tenurev1.BatchAcquireRequest_Item
-	wait   time.Duration
-	until  time.Time // when the wait is over
-	keep   bool      // the caller gets the Claim, and must release it
-
-	standing bool // its preemption waits for a drain
-	slot     *slot
-	claim    *Claim
-	err      error
+	holds.Want
+	wait time.Duration
 }
 
 // newWant refuses whatever would make a request unreadable, since it may share one with other callers'.
-func newWant(object Object, options []AcquireOption) *want {
-	w := &want{object: object}
-	w.item.Object = object.Proto()
+func newWant(object Object, options []AcquireOption) *holds.Want {
+	w := &want{}
+	w.Object = object
+	w.Item.Object = object.Proto()
 	for _, option := range options {
 		option(w)
 	}
-	if w.err = object.Validate(); w.err != nil {
-		return w
-	}
-	if w.err = api.ValidateText("source", w.item.GetSource(), api.MaxSourceBytes); w.err != nil {
-		return w
-	}
-	if w.wait < 0 {
-		w.err = api.Invalid("wait", "is %s; give a duration that is not negative", w.wait)
-		return w
-	}
 	if w.wait > 0 {
-		w.until = time.Now().Add(w.wait)
+		w.Until = time.Now().Add(w.wait)
 	}
-	w.item.Config, w.err = copyConfig(w.item.GetConfig())
-	return w
+	w.Err = w.validate()
+	if w.Err == nil {
+		w.Item.Config, w.Err = copyConfig(w.Item.GetConfig())
+	}
+	return &w.Want
 }
 
-func (w *want) decided() bool { return w.claim != nil || w.err != nil }
-
-// grant decides the want. It needs the registration's lock.
-func (w *want) grant(c *Claim) { w.claim, c.kept = c, c.kept || w.keep }
+func (w *want) validate() error {
+	if err := w.Object.Validate(); err != nil {
+		return err
+	}
+	if err := api.ValidateText("source", w.Item.GetSource(), api.MaxSourceBytes); err != nil {
+		return err
+	}
+	if w.wait < 0 {
+		return api.Invalid("wait", "is %s; give a duration that is not negative", w.wait)
+	}
+	return nil
+}
 
 // copyConfig makes a copy that can be sent after its caller has returned, and that a server
 // can decode. The server checks the exact limits, item by item.

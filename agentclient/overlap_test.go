@@ -36,8 +36,8 @@ type handover struct {
 	holder   running
 }
 
-// shift is a stretch of work under a context.
-type shift struct {
+// workPeriod is a stretch of work under a context.
+type workPeriod struct {
 	token int64
 	at    time.Time // when the first holder's ended, or the next one's began
 	cause error
@@ -47,53 +47,53 @@ func (h handover) peer(priority int32) running {
 	return start(h, h.operator, agentclient.MemberConfig{Agent: h.agent, Name: "pod-2", TTL: 10 * time.Minute, Priority: priority})
 }
 
-func (h handover) take(m running, options ...agentclient.AcquireOption) (agentclient.Object, shift) {
+func (h handover) take(m running, options ...agentclient.AcquireOption) (agentclient.Object, workPeriod) {
 	claim, err := m.Acquire(bounded(h), h.object, options...)
 	must(h, err)
-	return h.object, shift{token: claim.Token(), at: time.Now()}
+	return h.object, workPeriod{token: claim.Token(), at: time.Now()}
 }
 
-func (h handover) gain(m running) (agentclient.Object, shift) {
+func (h handover) gain(m running) (agentclient.Object, workPeriod) {
 	event := receive(h, holds(h, m))
-	return object(event.Object.Name), shift{token: event.Token, at: time.Now()}
+	return object(event.Object.Name), workPeriod{token: event.Token, at: time.Now()}
 }
 
 // causes each take an object from its holder, and return when the next holder's context has begun.
 var causes = map[string]struct {
 	mode tenurev1.Agent_Mode
 	why  tenurev1.Claim_Reason // unspecified if there is no drain
-	move func(handover) (agentclient.Object, shift)
+	move func(handover) (agentclient.Object, workPeriod)
 }{
-	"transfer": {why: tenurev1.Claim_TRANSFERRED, move: func(h handover) (agentclient.Object, shift) {
+	"transfer": {why: tenurev1.Claim_TRANSFERRED, move: func(h handover) (agentclient.Object, workPeriod) {
 		next := join(h, h.operator, h.agent+"-next")
 		to := agentclient.Successor{Agent: h.agent + "-next", MemberUID: uidOf(h, next)}
 		_, err := h.operator.Transfer(bounded(h), h.object, stored(h, h.operator, h.object.Name).GetEtag(), to)
 		must(h, err)
 		return h.gain(next)
 	}},
-	"revoke": {why: tenurev1.Claim_REVOKED, move: func(h handover) (agentclient.Object, shift) {
+	"revoke": {why: tenurev1.Claim_REVOKED, move: func(h handover) (agentclient.Object, workPeriod) {
 		revoke(h, h.operator, h.object.Name)
-		return h.take(join(h, h.operator, h.agent+"-next"), agentclient.Wait(patience))
+		return h.take(join(h, h.operator, h.agent+"-next"), agentclient.Wait(waitLimit))
 	}},
-	"preempt": {why: tenurev1.Claim_PREEMPTED, move: func(h handover) (agentclient.Object, shift) {
+	"preempt": {why: tenurev1.Claim_PREEMPTED, move: func(h handover) (agentclient.Object, workPeriod) {
 		return h.take(join(h, h.operator, h.agent+"-next"), agentclient.Preempt(), agentclient.Priority(1))
 	}},
-	"freeze": {why: tenurev1.Claim_PAUSED, move: func(h handover) (agentclient.Object, shift) {
+	"freeze": {why: tenurev1.Claim_PAUSED, move: func(h handover) (agentclient.Object, workPeriod) {
 		_, err := h.operator.Freeze(bounded(h), h.agent, agentclient.Freeze{Duration: time.Hour, BelowPriority: new(int32(1))})
 		must(h, err)
-		return h.take(h.peer(1), agentclient.Wait(patience))
+		return h.take(h.peer(1), agentclient.Wait(waitLimit))
 	}},
-	"rebalance": {mode: tenurev1.Agent_SHARDED, why: tenurev1.Claim_REBALANCED, move: func(h handover) (agentclient.Object, shift) {
+	"rebalance": {mode: tenurev1.Agent_SHARDED, why: tenurev1.Claim_REBALANCED, move: func(h handover) (agentclient.Object, workPeriod) {
 		return h.gain(h.peer(0))
 	}},
-	"evict": {move: func(h handover) (agentclient.Object, shift) {
+	"evict": {move: func(h handover) (agentclient.Object, workPeriod) {
 		must(h, h.operator.Evict(bounded(h), uidOf(h, h.holder)))
-		return h.take(h.peer(0), agentclient.Wait(patience))
+		return h.take(h.peer(0), agentclient.Wait(waitLimit))
 	}},
 	// What passes on here is the activation, and the next member does not wait for any object.
-	"peering": {mode: tenurev1.Agent_SINGLE_ACTIVE, why: tenurev1.Claim_PAUSED, move: func(h handover) (_ agentclient.Object, next shift) {
+	"peering": {mode: tenurev1.Agent_SINGLE_ACTIVE, why: tenurev1.Claim_PAUSED, move: func(h handover) (_ agentclient.Object, next workPeriod) {
 		must(h, h.peer(666).WhileActive(bounded(h), func(_ context.Context, token int64) error {
-			next = shift{token: token, at: time.Now()}
+			next = workPeriod{token: token, at: time.Now()}
 			return nil
 		}))
 		return activation, next
@@ -145,35 +145,35 @@ func TestHoldersNeverOverlap(t *testing.T) {
 }
 
 // work sets the holder working, and returns for each object where the end of that will be told.
-func (h handover) work(mode tenurev1.Agent_Mode) map[agentclient.Object]chan shift {
+func (h handover) work(mode tenurev1.Agent_Mode) map[agentclient.Object]chan workPeriod {
 	objects := 1
 	if mode == tenurev1.Agent_SHARDED {
 		objects = 32 // some of which are all but sure to move
 	}
-	ends, began := map[agentclient.Object]chan shift{}, make(chan error, objects+1)
-	labour := func(ctx context.Context, token int64, end chan<- shift) error {
+	ends, began := map[agentclient.Object]chan workPeriod{}, make(chan error, objects+1)
+	workUntilEnd := func(ctx context.Context, token int64, end chan<- workPeriod) error {
 		began <- nil
 		<-ctx.Done()
-		end <- shift{token: token, at: time.Now(), cause: context.Cause(ctx)}
+		end <- workPeriod{token: token, at: time.Now(), cause: context.Cause(ctx)}
 		return nil
 	}
 	for i := range objects {
-		o, end := object(fmt.Sprint(h.agent, "-", i)), make(chan shift, 1)
+		o, end := object(fmt.Sprint(h.agent, "-", i)), make(chan workPeriod, 1)
 		ends[o] = end
 		go func() {
 			began <- h.holder.Do(h.Context(), o, func(ctx context.Context, claim *agentclient.Claim) error {
-				return labour(ctx, claim.Token(), end)
+				return workUntilEnd(ctx, claim.Token(), end)
 			}, agentclient.Sticky())
 		}()
 		must(h, receive(h, began))
 	}
-	end := make(chan shift, 1)
+	end := make(chan workPeriod, 1)
 	ends[activation] = end
 	once, stop := context.WithCancel(h.Context())
 	go func() {
 		_ = h.holder.WhileActive(once, func(ctx context.Context, token int64) error {
 			defer stop()
-			return labour(ctx, token, end)
+			return workUntilEnd(ctx, token, end)
 		})
 	}()
 	must(h, receive(h, began))

@@ -122,9 +122,10 @@ func pages[T any](fetch func(token string) (items []*T, next string, err error))
 					return
 				}
 			}
-			if token = next; token == "" {
+			if next == "" {
 				return
 			}
+			token = next
 		}
 	}
 }

@@ -23,7 +23,7 @@ const (
 // register tries until it has a lease, ctx ends, or the server refuses for good.
 func (m *Member) register(ctx context.Context) (*registration, error) {
 	// A call that was cut short could leave a lease that blocks the member's name for a whole TTL.
-	patient, cancel := outlive(ctx, exitGrace)
+	graceful, cancel := outlive(ctx, exitGrace)
 	defer cancel()
 	request := &tenurev1.RegisterRequest{
 		Agent: m.config.Agent, Name: m.config.Name, Ttl: durationpb.New(m.config.TTL), Report: m.report.Load(), RequestId: rand.Text(),
@@ -33,12 +33,13 @@ func (m *Member) register(ctx context.Context) (*registration, error) {
 	for {
 		var reply *tenurev1.RegisterResponse
 		sent := time.Now()
-		err := m.client.attempt(patient, min(m.config.TTL/2, maxAttempt), func(ctx context.Context, conn grpc.ClientConnInterface) (err error) {
+		err := m.client.attempt(graceful, min(m.config.TTL/2, maxAttempt), func(ctx context.Context, conn grpc.ClientConnInterface) (err error) {
 			reply, err = tenurev1.NewMemberServiceClient(conn).Register(ctx, request)
 			return err
 		})
 		if err == nil {
-			return newRegistration(ctx, m, reply.GetMember(), request.GetReport(), sent), nil
+			conn := newMemberConn(ctx, m.client, m.log, m.config.Agent, reply.GetMember(), sent)
+			return newRegistration(conn, m.config, reply.GetMember(), newReporter(&m.report, request.GetReport())), nil
 		}
 		refusal, ok := api.AsError(err)
 		switch {

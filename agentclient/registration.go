@@ -2,120 +2,90 @@ package agentclient
 
 import (
 	"context"
-	"log/slog"
+	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/tenure-cp/tenure/agentclient/internal/batch"
-	"github.com/tenure-cp/tenure/api"
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
 )
 
-// batchTimeout keeps a batch that is never answered from taking up a sender for good.
-const batchTimeout = 30 * time.Second
-
-// batchLimits keeps a few batches in flight: enough to overlap them, and few enough that they fill.
-// The step is how many of one member's plain claims a server fits into one etcd transaction.
-var batchLimits = batch.Limits{InFlight: 4, Items: api.MaxBatchItems, Bytes: api.MaxRequestBytes / 2, Step: 125}
-
 // registration is the life of one uid, with its lease and its claims. Nothing carries over to the next.
+//
+// It only starts and stops its parts. What the member knows is in the state machine of internal/holds,
+// and the parts are the I/O around that. Each refers only to what is to its right:
+//
+//	               acquirer    (acquires)
+//	registration → releaser    (releases, transfers)  → tracker → memberConn → lease
+//	               heartbeater (heartbeats, reports)       ↓
+//	               claimWatch  (drains, handovers)      holds.Machine
 type registration struct {
-	member *Member
-	client *Client
-	log    *slog.Logger
-	uid    string
-	lease  *lease
+	*memberConn
+	tracker     *tracker
+	acquirer    *acquirer
+	releaser    *releaser
+	heartbeater *heartbeater
+	claimWatch  *claimWatch
 
-	// work is the parent of the claims' contexts. It ends with the lease, or before it when the member stops.
-	work     context.Context
-	stopWork context.CancelCauseFunc
-	calls    sync.WaitGroup // running Do and WhileActive calls
-	running  atomic.Int64   // their number
-	overdue  atomic.Bool    // work ended a TTL ago, and some were still running
-
-	acquires *batch.Queue[*ask]
-	releases *batch.Queue[*release]
-	errands  *batch.Queue[errand]
-	hurried  chan struct{} // asks for a heartbeat now
-
-	// Only the heartbeat loop uses these.
-	reported *tenurev1.Report // what the server has, or nil if that is not known
-	accepted *tenurev1.Report // the last that it took
-
-	mu         sync.Mutex // guards the rest, and what changes in slots and claims
-	slots      map[objectKey]*slot
-	readers    map[*holdReader]struct{}
-	audit      audit
-	uncounted  []beat   // oldest first
-	countdowns []*Claim // drained, with work that may still be finishing
-
-	status    *tenurev1.Member // the newest news of the member; never changed in place
-	active    *activation      // nil while paused
-	activated signal
-	sharded   bool  // the agent is known to be SHARDED
-	busy      int   // how much a pause must wait for
-	confirmed int64 // the last pause that the server knows to be confirmed
+	external bool        // the member never holds a claim
+	overdue  atomic.Bool // work ended a TTL ago, and some of it was still running
 }
 
-func newRegistration(ctx context.Context, m *Member, granted *tenurev1.Member, report *tenurev1.Report, sent time.Time) *registration {
+func newRegistration(conn *memberConn, config MemberConfig, granted *tenurev1.Member, reporter *reporter) *registration {
+	t := newTracker(conn, config.Mode == tenurev1.Agent_SHARDED, granted)
 	r := &registration{
-		member: m, client: m.client, uid: granted.GetUid(),
-		log:      m.log.With("member", granted.GetName(), "uid", granted.GetUid()),
-		lease:    newLease(context.WithoutCancel(ctx), granted.GetTtl().AsDuration(), m.client.clockRate, sent),
-		reported: report, accepted: report,
-		errands: newErrands(),
-		hurried: make(chan struct{}, 1),
-		readers: map[*holdReader]struct{}{},
-		audit:   audit{wide: m.config.Mode == tenurev1.Agent_SHARDED},
-		sharded: m.config.Mode == tenurev1.Agent_SHARDED,
-		slots:   map[objectKey]*slot{},
+		memberConn: conn,
+		tracker:    t,
+		acquirer:   newAcquirer(t),
+		releaser:   newReleaser(t),
+		claimWatch: &claimWatch{tracker: t},
+		external:   config.External,
 	}
-	r.work, r.stopWork = context.WithCancelCause(r.lease.ctx)
-	r.acquires = batch.New(batchLimits, r.sendAcquires)
-	r.releases = batch.New(batchLimits, r.sendReleases)
-	r.hear(granted)
+	r.heartbeater = &heartbeater{tracker: t, reporter: reporter, watchBehind: &r.claimWatch.behind}
+	t.outbox = r.releaser
 	return r
 }
 
 // run returns once the lease is lost or ctx has ended, and all work under it has stopped.
-func (r *registration) run(ctx context.Context) {
+// It calls onOverdue if that work is still running a TTL after it was told to stop.
+func (r *registration) run(ctx context.Context, onOverdue func()) {
+	t := r.tracker
 	r.log.InfoContext(ctx, "registered", "ttl", r.lease.ttl)
 	var loops sync.WaitGroup
 	loops.Go(r.lease.guard)
-	loops.Go(r.keepAlive)
-	loops.Go(r.watchSelf)
-	if !r.member.config.External {
-		loops.Go(r.watchClaims)
+	loops.Go(r.heartbeater.run)
+	loops.Go(func() { watchActivity(t) })
+	if !r.external {
+		loops.Go(r.claimWatch.run)
+		loops.Go(r.claimWatch.fetchDrainsWhenBehind)
 	}
 
 	select {
 	case <-ctx.Done():
-	case <-r.work.Done():
-		r.log.WarnContext(ctx, "lease lost; all claims have ended", "cause", context.Cause(r.work))
+	case <-t.work.Done():
+		r.log.WarnContext(ctx, "lease lost; all claims have ended", "cause", context.Cause(t.work))
 	}
-	r.mu.Lock() // so that no call starts between here and Wait
-	r.stopWork(ErrStopped)
-	if r.leavingShares() {
-		r.hurry()
+	t.mu.Lock() // so that no work starts between here and the wait for it
+	t.stopWork(ErrStopped)
+	if leavingShares(t) {
+		t.requestHeartbeat()
 	}
-	r.mu.Unlock()
+	t.mu.Unlock()
 	// If the lease is alive, heartbeats go on meanwhile: slow work must not overlap with a successor's.
-	r.awaitCalls(ctx)
+	r.awaitWork(ctx, onOverdue)
 
 	r.lease.end(ErrStopped)
 	loops.Wait()
-	r.acquires.Close()
-	r.errands.Close()
-	r.releases.Close()
+	r.acquirer.queue.Close()
+	r.releaser.close()
 }
 
-// awaitCalls waits for running work, however long it takes. Work that outlasts a TTL may
+// awaitWork waits for running work, however long it takes. Work that outlasts a TTL may
 // itself be waiting for the next registration, so acquires then fail instead of waiting too.
-func (r *registration) awaitCalls(ctx context.Context) {
+func (r *registration) awaitWork(ctx context.Context, onOverdue func()) {
 	returned := make(chan struct{})
 	go func() {
-		r.calls.Wait()
+		r.tracker.running.calls.Wait()
 		close(returned)
 	}()
 	select {
@@ -123,57 +93,41 @@ func (r *registration) awaitCalls(ctx context.Context) {
 	case <-time.After(r.lease.ttl):
 		r.log.WarnContext(ctx, "work has not returned, though its context ended a TTL ago; the member waits for it")
 		r.overdue.Store(true)
-		r.member.publish(r, nil)
+		onOverdue()
 		<-returned
 	}
 }
 
-// stuck reports whether overdue work holds up the next registration.
-func (r *registration) stuck() bool { return r.overdue.Load() && r.running.Load() > 0 }
+// stuck reports whether overdue work delays the next registration.
+func (r *registration) stuck() bool { return r.overdue.Load() && r.tracker.running.count.Load() > 0 }
 
-// err says why no more work may be done under this registration, or is nil.
-func (r *registration) err() error {
-	r.lease.check()
-	if r.work.Err() == nil {
-		return nil
+// awaitReleases gives work under acquired claims the rest of the TTL to stop after a lost lease. An
+// evicted member still holds them, and deregistering would pass them on. It reports false if ctx ended first.
+func (r *registration) awaitReleases(ctx context.Context) bool {
+	if !errors.Is(context.Cause(r.lease.ctx), ErrLeaseEnded) || r.lease.untilExpiry() <= 0 {
+		return true
 	}
-	return context.Cause(r.work)
-}
-
-// await waits for done, unless the caller gives up or the registration's work ends first.
-func (r *registration) await(ctx context.Context, done <-chan struct{}) error {
-	select {
-	case <-done:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-r.work.Done():
-		return r.err()
+	expired := time.After(r.lease.untilExpiry())
+	t := r.tracker
+	t.mu.Lock()
+	unreleased := t.machine.Unreleased()
+	t.mu.Unlock()
+	for {
+		t.mu.Lock()
+		for len(unreleased) > 0 && unreleased[0].GivenUp() {
+			unreleased = unreleased[1:]
+		}
+		givenUp := t.givenUp.next()
+		t.mu.Unlock()
+		if len(unreleased) == 0 {
+			return true
+		}
+		select {
+		case <-givenUp:
+		case <-expired:
+			return true
+		case <-ctx.Done():
+			return false
+		}
 	}
-}
-
-// signal wakes those who wait for a change under the registration's lock. It costs nothing until one does.
-type signal struct{ fired chan struct{} }
-
-func (s *signal) fire() {
-	if s.fired != nil {
-		close(s.fired)
-		s.fired = nil
-	}
-}
-
-// next returns a channel that is closed when s next fires.
-func (s *signal) next() <-chan struct{} {
-	if s.fired == nil {
-		s.fired = make(chan struct{})
-	}
-	return s.fired
-}
-
-// awaitSignal gives up the lock until s fires.
-func (r *registration) awaitSignal(ctx context.Context, s *signal) error {
-	fired := s.next()
-	r.mu.Unlock()
-	defer r.mu.Lock()
-	return r.await(ctx, fired)
 }

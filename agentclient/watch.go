@@ -47,7 +47,8 @@ func (c *Client) WatchClaims(ctx context.Context, filter ClaimFilter) iter.Seq2[
 				return false
 			}
 			for _, event := range message.GetEvents() {
-				claim, removed := event.GetClaim(), event.GetType() == tenurev1.WatchClaimsResponse_Event_REMOVED
+				claim := event.GetClaim()
+				removed := event.GetType() == tenurev1.WatchClaimsResponse_Event_REMOVED
 				if claim.GetConfig() != nil {
 					claim.Config = proto.CloneOf(claim.GetConfig()) // The reader may change it.
 				}
@@ -71,7 +72,8 @@ func (c *Client) followClaims(ctx context.Context, filter ClaimFilter, handle fu
 	var configs numberedConfigs
 	var malformed error
 	open := func(ctx context.Context, conn grpc.ClientConnInterface) (grpc.ServerStreamingClient[tenurev1.WatchClaimsResponse], error) {
-		fresh, configs = cursor == "", nil
+		fresh = cursor == ""
+		configs = nil
 		return tenurev1.NewClaimServiceClient(conn).WatchClaims(ctx, &tenurev1.WatchClaimsRequest{
 			Agent: filter.Agent, MemberUid: filter.MemberUID, State: filter.State, Reason: filter.Reason,
 			Cluster: filter.Cluster, Group: filter.Group, Kind: filter.Kind, Namespace: filter.Namespace,
@@ -81,7 +83,8 @@ func (c *Client) followClaims(ctx context.Context, filter ClaimFilter, handle fu
 	}
 	err := keepStreaming(ctx, c, open, func(message *tenurev1.WatchClaimsResponse) bool {
 		for _, event := range message.GetEvents() {
-			if malformed = configs.fillIn(event.GetClaim()); malformed != nil {
+			malformed = configs.fillIn(event.GetClaim())
+			if malformed != nil {
 				return false
 			}
 		}

@@ -30,7 +30,8 @@ func (c *Client) WatchMembers(ctx context.Context, filter MemberFilter) iter.Seq
 				return false
 			}
 			for _, event := range message.GetEvents() {
-				member, removed := event.GetMember(), event.GetType() == tenurev1.WatchMembersResponse_Event_REMOVED
+				member := event.GetMember()
+				removed := event.GetType() == tenurev1.WatchMembersResponse_Event_REMOVED
 				if !view.tell(member.GetUid(), removed, member, member) {
 					return false
 				}

@@ -51,7 +51,8 @@ func (q *Queue[T]) Add(items ...T) {
 	if q.closed {
 		return
 	}
-	if q.waiting = append(q.waiting, items...); q.hire() {
+	q.waiting = append(q.waiting, items...)
+	if q.reserveSender() {
 		q.senders.Go(q.run)
 	}
 }
@@ -59,13 +60,14 @@ func (q *Queue[T]) Add(items ...T) {
 // Close drops what is waiting, and returns once no batch is being sent.
 func (q *Queue[T]) Close() {
 	q.mu.Lock()
-	q.closed, q.waiting = true, nil
+	q.closed = true
+	q.waiting = nil
 	q.mu.Unlock()
 	q.senders.Wait()
 }
 
-// hire counts one more sender, if what waits calls for one.
-func (q *Queue[T]) hire() bool {
+// reserveSender counts one more sender if what waits calls for one, and reports whether it did.
+func (q *Queue[T]) reserveSender() bool {
 	most := q.limits.InFlight
 	if len(q.waiting) < q.limits.Step {
 		most = (most + 1) / 2
@@ -78,14 +80,15 @@ func (q *Queue[T]) hire() bool {
 	return true
 }
 
-// run is a sender that has been hired.
+// run is a sender that has been counted. It sends batches for as long as another sender is called for.
 func (q *Queue[T]) run() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	for hired := true; hired; hired = q.hire() {
+	for needed := true; needed; needed = q.reserveSender() {
 		q.gather()
 		batch := q.take()
-		if q.gathering = false; q.hire() {
+		q.gathering = false
+		if q.reserveSender() {
 			q.senders.Go(q.run)
 		}
 		q.mu.Unlock()
@@ -101,14 +104,15 @@ func (q *Queue[T]) run() {
 // that one reply has woken come back one by one, and the first would leave alone.
 func (q *Queue[T]) gather() {
 	if q.inFlight == 1 && q.lastSize <= 1 {
-		return // there is no sign of a crowd
+		return // There is no sign of concurrent callers.
 	}
 	for quiet := 0; quiet < quietYields && len(q.waiting) < q.limits.Step; {
 		before := len(q.waiting)
 		q.mu.Unlock()
 		runtime.Gosched()
 		q.mu.Lock()
-		if quiet++; len(q.waiting) > before {
+		quiet++
+		if len(q.waiting) > before {
 			quiet = 0
 		}
 	}
@@ -121,13 +125,15 @@ func (q *Queue[T]) take() []T {
 	}
 	n, bytes := 0, 0
 	for n < most {
-		if bytes += q.waiting[n].Size(); bytes > q.limits.Bytes && n > 0 {
+		bytes += q.waiting[n].Size()
+		if bytes > q.limits.Bytes && n > 0 {
 			break
 		}
 		n++
 	}
 	batch := q.waiting[:n:n]
-	if q.waiting = q.waiting[n:]; len(q.waiting) == 0 {
+	q.waiting = q.waiting[n:]
+	if len(q.waiting) == 0 {
 		q.waiting = nil // so that an idle queue keeps no sent item alive
 	}
 	q.lastSize = n

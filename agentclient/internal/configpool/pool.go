@@ -11,7 +11,7 @@ import (
 	"google.golang.org/protobuf/types/known/structpb"
 )
 
-// Pool holds each config for as long as something else refers to it, so it needs no
+// Pool keeps each config for as long as something else refers to it, so it needs no
 // limit. Its zero value is ready, and it is safe for concurrent use.
 type Pool struct {
 	mu   sync.Mutex

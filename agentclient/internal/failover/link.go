@@ -14,7 +14,7 @@ import (
 // minLinkAge keeps calls that fail at once from costing the server a handshake each.
 const minLinkAge = 250 * time.Millisecond
 
-// Link is one connection to one endpoint. A caller that judges silence holds on to
+// Link is one connection to one endpoint. A caller that times a call out keeps
 // its link, so that many who notice the same fault cause one move.
 type Link struct {
 	owner  *Conn
@@ -81,20 +81,20 @@ func (l *Link) Invoke(ctx context.Context, method string, request, reply any, op
 	if l.calls.Add(-1) == 0 && l.owner.Link() != l {
 		l.closeIfRetired()
 	}
-	return l.judge(ctx, err)
+	return l.handleError(ctx, err)
 }
 
 // NewStream opens one stream.
 func (l *Link) NewStream(ctx context.Context, desc *grpc.StreamDesc, method string, options ...grpc.CallOption) (grpc.ClientStream, error) {
 	opened, err := l.conn.NewStream(ctx, desc, method, options...)
 	if err != nil {
-		return nil, l.judge(ctx, err)
+		return nil, l.handleError(ctx, err)
 	}
-	return &stream{ClientStream: opened, judge: func(err error) error { return l.judge(ctx, err) }}, nil
+	return &stream{ClientStream: opened, handleError: func(err error) error { return l.handleError(ctx, err) }}, nil
 }
 
-// judge leaves an endpoint that is unavailable, and names the true cause of a call that Leave or Close cut short.
-func (l *Link) judge(ctx context.Context, err error) error {
+// handleError leaves an endpoint that is unavailable, and names the true cause of a call that Leave or Close cut short.
+func (l *Link) handleError(ctx context.Context, err error) error {
 	code := status.Code(err)
 	switch {
 	case code != codes.Unavailable && code != codes.Canceled, ctx.Err() != nil:
@@ -112,7 +112,7 @@ func (l *Link) judge(ctx context.Context, err error) error {
 
 type stream struct {
 	grpc.ClientStream
-	judge func(error) error
+	handleError func(error) error
 }
 
-func (s *stream) RecvMsg(message any) error { return s.judge(s.ClientStream.RecvMsg(message)) }
+func (s *stream) RecvMsg(message any) error { return s.handleError(s.ClientStream.RecvMsg(message)) }

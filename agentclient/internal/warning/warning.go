@@ -70,7 +70,8 @@ func (r *receiver) admit(text string, now time.Time) string {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if now.After(r.until) {
-		r.until, r.shown = now.Add(period), nil
+		r.until = now.Add(period)
+		r.shown = nil
 	}
 	if len(r.shown) > maxPerPeriod || slices.Contains(r.shown, text) {
 		return ""

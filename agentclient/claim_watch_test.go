@@ -17,7 +17,7 @@ func TestDrainsOvertakeAWatchThatIsBehind(t *testing.T) {
 	ctx, operator := bounded(t), connect(t, address)
 	var behind atomic.Bool
 	catchUp := make(chan struct{})
-	holdUp := func(message *tenurev1.WatchClaimsResponse) {
+	delay := func(message *tenurev1.WatchClaimsResponse) {
 		if !behind.Load() {
 			return
 		}
@@ -34,7 +34,7 @@ func TestDrainsOvertakeAWatchThatIsBehind(t *testing.T) {
 		if request.GetState() == tenurev1.Claim_DRAINING {
 			return nil
 		}
-		return holdUp
+		return delay
 	}))
 	member, giver := start(t, client, agentclient.MemberConfig{Agent: "a", TTL: 8 * time.Second}), join(t, operator, "b")
 	events, uid := holds(t, member), uidOf(t, member)
