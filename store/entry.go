@@ -9,38 +9,16 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/tenure-cp/tenure/api"
 	storev1 "github.com/tenure-cp/tenure/gen/tenure/store/v1"
-	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
+	"github.com/tenure-cp/tenure/internal/storeinfo"
 )
 
 // Summary is the part of a record that indexes and filters need. Many records
 // have the same one, so the mirror keeps each only once.
-type Summary struct {
-	Agent     string
-	HolderUID string
-	Successor string // the agent that gets it after its drain
-	Reason    tenurev1.Claim_Reason
-	Sticky    bool
-	Draining  bool
-	Reported  bool
-	Policy    api.PolicyName
-	ConfigID  string // of the applied config, if that is a policy's
-	OwnConfig bool   // the applied config is a direct claim's
-}
+type Summary storeinfo.Summary
 
 // Summarize returns a record's summary.
-func Summarize(r *storev1.Record) Summary {
-	return Summary{
-		Agent: r.GetAgent(), HolderUID: r.GetHolderUid(), Reason: r.GetReason(), Sticky: r.GetSticky(),
-		Reported:  r.GetFacts() != nil && r.GetFacts().GetForgetTime() == 0,
-		Policy:    api.PolicyNameFromProto(r.GetPolicy()),
-		ConfigID:  r.GetConfigId(),
-		OwnConfig: r.Config != nil,
-		Draining:  r.GetDrain() != nil,
-		Successor: cmp.Or(r.GetDrain().GetOrder().GetToAgent(), r.GetDrain().GetPreemption().GetAgent()),
-	}
-}
+func Summarize(r *storev1.Record) Summary { return storeinfo.Summarize(r) }
 
 // Entry is an object's record in the mirror. It stays encoded, which takes a
 // fraction of the memory and gives the garbage collector little to follow.

@@ -12,21 +12,17 @@ import (
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/tenure-cp/tenure/internal/storeinfo"
 	"github.com/tenure-cp/tenure/store/internal/backend"
 )
 
 const gaugeInterval = 500 * time.Millisecond
 
 // Space is how full etcd is, in bytes. It is all zero until etcd has said.
-type Space struct {
-	Used    int64 // by data and by history that has not been compacted
-	File    int64 // which shrinks only when it is defragmented
-	Quota   int64
-	Alarmed bool // etcd refuses every put
-}
+type Space storeinfo.Space
 
 // Tight reports whether 80% of the quota is used. The rest is kept for heartbeats, releases and handovers.
-func (s Space) Tight() bool { return s.Quota > 0 && s.Used >= s.Quota-s.Quota/5 }
+func (s Space) Tight() bool { return storeinfo.Tight(s) }
 
 // Space returns how full etcd is, with an estimate of what this replica has written since it asked.
 func (s *Store) Space() Space { return s.gauge.estimate() }

@@ -82,7 +82,7 @@ func (e *Engine) ListClaims(ctx context.Context, f Filter, page Page) (claims []
 			if r.Drain != nil && !entry.Summary().Draining {
 				r = e.unsettled(snapshot, entry) // A drain begins when it is stored, and its cause may pass before that.
 			}
-			if f.admits(snapshot, r.summary()) && !yield(r.key, presentClaim(snapshot, r)) {
+			if f.admits(snapshot, r.Summary()) && !yield(r.key, presentClaim(snapshot, r)) {
 				return
 			}
 		}

@@ -27,7 +27,7 @@ type Filter struct {
 
 // admits reports whether a claim passes the filter, whatever its object.
 func (f *Filter) admits(snapshot *store.Snapshot, s store.Summary) bool {
-	state := rules.Outline(s).State()
+	state := rules.StateOf(s)
 	if state == tenurev1.Claim_FREE && f.State == 0 && f.Reason == 0 {
 		return false
 	}
@@ -91,13 +91,12 @@ func (f *Filter) candidates(s *store.Snapshot, after store.Key) iter.Seq[*store.
 				continue
 			}
 			summary := entry.Summary()
-			outline := rules.Outline(summary)
 			v, known := verdicts[summary]
 			if !known {
-				v = verdict{possible: f.admits(s, summary) || !rules.Steady(s, outline), sharded: rules.Sharded(s, outline)}
+				v = verdict{possible: f.admits(s, summary) || !rules.Steady(s, summary), sharded: rules.Sharded(s, summary)}
 				verdicts[summary] = v
 			}
-			possible := v.possible || v.sharded && rules.Misplaced(s, outline, entry.Key.Object()) ||
+			possible := v.possible || v.sharded && rules.Misplaced(s, summary, entry.Key.Object()) ||
 				summary.Reported && len(unmatched) > 0 && rules.InRegions(unmatched, entry.Key.Object())
 			if possible && f.coversScope(entry.Key) && !yield(entry) {
 				return

@@ -62,7 +62,7 @@ func (pp policyPresenter) status(p *storev1.Policy) *tenurev1.Policy_Status {
 		status.ObservedGeneration--
 	}
 	for _, count := range pp.counts[rules.NameOf(p)] {
-		if status.Owned += int64(count.Records); rules.Outline(count.Summary).Pending(p) {
+		if status.Owned += int64(count.Records); rules.Pending(count.Summary, p) {
 			status.Pending += int64(count.Records)
 		}
 	}

@@ -41,7 +41,7 @@ func (p *presenter) claim(s *store.Snapshot, r record) *tenurev1.Claim {
 		c.Token = &r.Token
 	}
 	if r.Policy != nil {
-		c.Pending = pending(s, r.summary())
+		c.Pending = pending(s, r.Summary())
 	}
 	if r.Drain != nil {
 		c.Successor, c.DrainDeadline = rules.Successor(s, r.Record), presentTime(r.Drain.Deadline)
@@ -89,5 +89,5 @@ func sameChange(a, b *storev1.Change) bool {
 }
 
 func pending(s *store.Snapshot, summary store.Summary) bool {
-	return summary.Policy.Name != "" && rules.Outline(summary).Pending(s.Policy(summary.Policy))
+	return summary.Policy.Name != "" && rules.Pending(summary, s.Policy(summary.Policy))
 }

@@ -118,5 +118,3 @@ func (r ruled) presentWith(p *presenter) (*tenurev1.Claim, error) {
 	}
 	return p.claim(snapshot, r.record), nil
 }
-
-func (r record) summary() store.Summary { return store.Summarize(r.Record.Record) }

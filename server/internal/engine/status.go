@@ -76,7 +76,7 @@ func rankConflicts(s *store.Snapshot, agents []string, now time.Time) (count int
 
 func countClaims(counts *tenurev1.ClaimCounts, s *store.Snapshot, count store.Count) {
 	n := int64(count.Records)
-	switch state := rules.Outline(count.Summary).State(); {
+	switch state := rules.StateOf(count.Summary); {
 	case state == tenurev1.Claim_HELD:
 		counts.Held += n
 	case state == tenurev1.Claim_RESERVED:

@@ -102,7 +102,7 @@ func (w *claimWatch) sendSnapshot(ctx context.Context, s *store.Snapshot) error 
 	now := time.Now()
 	for entry := range w.filter.candidates(s, "") {
 		switch r := w.settled(s, entry, now); {
-		case !w.filter.admits(s, r.summary()):
+		case !w.filter.admits(s, r.Summary()):
 		case !w.filter.admitsStored(s, entry), rules.Tentative(r.Record):
 			unstored = append(unstored, r.key)
 		default:

@@ -19,7 +19,7 @@ func (r *Reconciler) lapse(ctx context.Context, s *store.Snapshot) error {
 	unsettled := func(entry *store.Entry) bool { return r.cfg.Engine.Unsettled(s, entry, time.Now()) }
 	return paced(ctx, keysOf(r.inRewritingOrder(func(yield func(*store.Entry) bool) {
 		for uid := range s.Holders() {
-			if rules.Steady(s, rules.Outline{HolderUID: uid}) {
+			if rules.Steady(s, store.Summary{HolderUID: uid}) {
 				continue
 			}
 			for entry := range s.Entries(store.Query{HolderUID: uid}) {
@@ -76,7 +76,7 @@ func (r *Reconciler) newSharder() pass {
 				continue
 			}
 			misplaced := func(entry *store.Entry) bool {
-				o := rules.Outline(entry.Summary())
+				o := entry.Summary()
 				return !o.Draining && rules.Misplaced(s, o, entry.Key.Object())
 			}
 			if err := paced(ctx, keysOf(s.Entries(store.Query{Agent: name}), misplaced), r.cfg.Engine.Settle); err != nil {

@@ -73,7 +73,7 @@ func Acquire(v View, r Record, uid string, terms Terms, now time.Time) (changed 
 
 // checkTurn refuses a member of the owner if another one has the object, or is due to get it.
 func (r Record) checkTurn(v View, m *storev1.Member) error {
-	if Sharded(v, r.outline()) {
+	if Sharded(v, r.Summary()) {
 		if assignee := Assignee(v, r.Agent, r.Object); assignee.GetUid() != m.GetUid() {
 			return r.notAssigned(assignee)
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/tenure-cp/tenure/api"
 	storev1 "github.com/tenure-cp/tenure/gen/tenure/store/v1"
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
+	"github.com/tenure-cp/tenure/internal/storeinfo"
 )
 
 // ConfigID names a config by its content. A nil config has the empty name.
@@ -22,8 +23,8 @@ func ConfigID(config []byte) string {
 }
 
 // Pending reports whether a claim waits for the config of its policy, which may be nil.
-func (o Outline) Pending(p *storev1.Policy) bool {
-	return p != nil && (o.OwnConfig || o.ConfigID != p.GetConfigId())
+func Pending(s storeinfo.Summary, p *storev1.Policy) bool {
+	return p != nil && (s.OwnConfig || s.ConfigID != p.GetConfigId())
 }
 
 // configDue reports whether the owning policy's config is to be applied without being asked for.
@@ -35,7 +36,7 @@ func (r Record) configDue(p *storev1.Policy, earned *string) bool {
 }
 
 func (r Record) applyConfig(p *storev1.Policy) (changed bool) {
-	changed = r.outline().Pending(p)
+	changed = Pending(r.Summary(), p)
 	r.Config, r.ConfigId, r.Configured = nil, p.GetConfigId(), r.Configured || p.GetConfigId() != ""
 	return changed
 }

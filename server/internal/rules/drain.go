@@ -104,7 +104,7 @@ func Successor(v View, r Record) *tenurev1.Claim_Successor {
 	if agent != r.Agent || endsDirectClaim {
 		return &tenurev1.Claim_Successor{Agent: agent}
 	}
-	if Misplaced(v, r.outline(), r.Object) {
+	if Misplaced(v, r.Summary(), r.Object) {
 		return &tenurev1.Claim_Successor{Agent: agent, MemberUid: Assignee(v, agent, r.Object).GetUid()}
 	}
 	return nil

@@ -115,7 +115,7 @@ func (w *world) ownership() string {
 func (w *world) config() string {
 	r := w.read()
 	config := r.ConfigId + string(r.Config)
-	if (rules.Outline{ConfigID: r.ConfigId, OwnConfig: r.Config != nil}).Pending(w.policies.Get(api.PolicyNameFromProto(r.Policy))) {
+	if rules.Pending(r.Summary(), w.policies.Get(api.PolicyNameFromProto(r.Policy))) {
 		config += " pending"
 	}
 	return strings.TrimSpace(config)

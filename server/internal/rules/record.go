@@ -12,6 +12,7 @@ import (
 	"github.com/tenure-cp/tenure/api"
 	storev1 "github.com/tenure-cp/tenure/gen/tenure/store/v1"
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
+	"github.com/tenure-cp/tenure/internal/storeinfo"
 )
 
 // historyLength is how many changes of owner or holder a claim keeps.
@@ -60,43 +61,29 @@ func NewRecord(object api.Object, stored *storev1.Record) Record {
 	return Record{Record: stored, Object: object, next: &vacancy{}}
 }
 
-// Outline is as much of a record as is known without decoding it.
-type Outline struct {
-	Agent     string
-	HolderUID string
-	Successor string
-	Reason    tenurev1.Claim_Reason
-	Sticky    bool
-	Draining  bool
-	Reported  bool
-	Policy    api.PolicyName
-	ConfigID  string
-	OwnConfig bool
+// StateOf returns the state of a claim with this summary.
+func StateOf(s storeinfo.Summary) tenurev1.Claim_State {
+	return state(s.Agent, s.HolderUID, s.Draining)
 }
 
 // State returns the claim's state.
-func (o Outline) State() tenurev1.Claim_State {
+func (r Record) State() tenurev1.Claim_State { return state(r.Agent, r.HolderUid, r.Drain != nil) }
+
+func state(owner, holderUID string, draining bool) tenurev1.Claim_State {
 	switch {
-	case o.Agent == "":
+	case owner == "":
 		return tenurev1.Claim_FREE
-	case o.HolderUID == "":
+	case holderUID == "":
 		return tenurev1.Claim_RESERVED
-	case o.Draining:
+	case draining:
 		return tenurev1.Claim_DRAINING
 	default:
 		return tenurev1.Claim_HELD
 	}
 }
 
-func (r Record) outline() Outline {
-	return Outline{
-		Agent: r.Agent, HolderUID: r.HolderUid, Sticky: r.Sticky, Draining: r.Drain != nil,
-		Policy: api.PolicyNameFromProto(r.Policy), ConfigID: r.ConfigId, OwnConfig: r.Config != nil,
-	}
-}
-
-// State returns the claim's state.
-func (r Record) State() tenurev1.Claim_State { return r.outline().State() }
+// Summary returns the record's summary.
+func (r Record) Summary() storeinfo.Summary { return storeinfo.Summarize(r.Record) }
 
 // Reported reports whether the object is known to exist.
 func (r Record) Reported() bool { return r.Facts != nil && r.Facts.ForgetTime == 0 }

@@ -5,6 +5,7 @@ import (
 
 	storev1 "github.com/tenure-cp/tenure/gen/tenure/store/v1"
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
+	"github.com/tenure-cp/tenure/internal/storeinfo"
 )
 
 // Settle applies what has happened around a record since it was stored. Every read
@@ -33,7 +34,7 @@ func Settle(v View, r Record, now time.Time) (changed bool) {
 		return changed
 	case holder.GetActivity() == tenurev1.Member_PAUSING:
 		r.beginDrain(v, tenurev1.Claim_PAUSED, now)
-	case Misplaced(v, r.outline(), r.Object):
+	case Misplaced(v, r.Summary(), r.Object):
 		r.beginDrain(v, tenurev1.Claim_REBALANCED, now)
 	default:
 		return changed
@@ -62,7 +63,7 @@ func Place(v View, r Record, now time.Time) (granted bool) {
 // due returns the member that a record with no holder is meant for, or nil.
 func (r Record) due(v View) *storev1.Member {
 	uid := r.next.heirUID
-	if Sharded(v, r.outline()) {
+	if Sharded(v, r.Summary()) {
 		uid = Assignee(v, r.Agent, r.Object).GetUid()
 	}
 	if uid == "" {
@@ -76,12 +77,12 @@ func (r Record) due(v View) *storev1.Member {
 
 // Steady reports whether [Settle] is sure to leave a record alone, unless it is [Misplaced]
 // or a change of policy has yet to reach it.
-func Steady(v View, o Outline) bool {
-	if o.HolderUID == "" {
+func Steady(v View, s storeinfo.Summary) bool {
+	if s.HolderUID == "" {
 		return true
 	}
-	holder, live := v.Member(o.HolderUID)
-	return live && holder.GetActivity() == tenurev1.Member_ACTIVE && !o.Draining
+	holder, live := v.Member(s.HolderUID)
+	return live && holder.GetActivity() == tenurev1.Member_ACTIVE && !s.Draining
 }
 
 // Sweepable reports whether a settled record has been of no use since before cutoff.

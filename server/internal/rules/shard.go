@@ -6,6 +6,7 @@ import (
 	"github.com/tenure-cp/tenure/api"
 	storev1 "github.com/tenure-cp/tenure/gen/tenure/store/v1"
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
+	"github.com/tenure-cp/tenure/internal/storeinfo"
 )
 
 // buckets is how many shares there are to hand out. Replicas of different releases
@@ -13,17 +14,17 @@ import (
 const buckets = 4096
 
 // Sharded reports whether the server chooses a claim's holder.
-func Sharded(v View, o Outline) bool {
-	return (o.Sticky || o.Policy.Name != "") && v.Agent(o.Agent).GetMode() == tenurev1.Agent_SHARDED
+func Sharded(v View, s storeinfo.Summary) bool {
+	return (s.Sticky || s.Policy.Name != "") && v.Agent(s.Agent).GetMode() == tenurev1.Agent_SHARDED
 }
 
 // Misplaced reports whether a sharded claim should go to a member that does not have it.
-func Misplaced(v View, o Outline, object api.Object) bool {
-	if !Sharded(v, o) {
+func Misplaced(v View, s storeinfo.Summary, object api.Object) bool {
+	if !Sharded(v, s) {
 		return false
 	}
-	assignee := Assignee(v, o.Agent, object)
-	return assignee != nil && assignee.GetUid() != o.HolderUID
+	assignee := Assignee(v, s.Agent, object)
+	return assignee != nil && assignee.GetUid() != s.HolderUID
 }
 
 // Assignee returns the member of a SHARDED agent whose share an object is in, or nil

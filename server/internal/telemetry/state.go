@@ -80,7 +80,7 @@ func (g gauges) set(desc *prometheus.Desc, value int64, labels ...string) {
 func (g gauges) setClaims(s *store.Snapshot) {
 	counts := map[tenurev1.Claim_State]int64{tenurev1.Claim_FREE: 0, tenurev1.Claim_HELD: 0, tenurev1.Claim_RESERVED: 0, tenurev1.Claim_DRAINING: 0}
 	for _, count := range s.Tally() {
-		counts[rules.Outline(count.Summary).State()] += int64(count.Records)
+		counts[rules.StateOf(count.Summary)] += int64(count.Records)
 	}
 	for state, n := range counts {
 		g.set(claimsDesc, n, state.String())
