@@ -6,9 +6,11 @@ import (
 
 	"github.com/tenure-cp/tenure/api"
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
+	"github.com/tenure-cp/tenure/server/internal/engine/decide"
+	"github.com/tenure-cp/tenure/server/internal/engine/present"
+	"github.com/tenure-cp/tenure/server/internal/engine/read"
 	"github.com/tenure-cp/tenure/server/internal/limit"
 	"github.com/tenure-cp/tenure/server/internal/rules"
-	"github.com/tenure-cp/tenure/store"
 )
 
 // Want is a member's request for one object.
@@ -23,22 +25,18 @@ type Grant struct {
 	Err   error
 }
 
-// Acquire grants an object. While another has it, it waits for up to wait.
-func (e *Engine) Acquire(ctx context.Context, uid string, want Want, wait time.Duration) (*tenurev1.Claim, error) {
-	var restored bool
-	for deadline := time.Now().Add(wait); ; {
-		r := e.acquire(ctx, uid, []Want{want})[0]
-		// A member that is paused only because of a restore will be activated, so that can be waited for too.
-		restored = api.ReasonOf(r.outcome.err) == api.ReasonMemberPaused && (restored || r.outcome.tx.OnHold())
-		if r.outcome.err == nil || !restored && !rules.Waitable(r.outcome.err) || !time.Now().Before(deadline) {
-			e.countConflict(uid, r)
-			return r.claim()
-		}
-		if api.ReasonOf(r.outcome.err) == api.ReasonClaimDraining {
-			want.Terms.Preempt = false // The request stands. Making it again would undo a cancellation.
+// Acquire grants an object. While another has it, it waits for up to maxWait.
+func (e *Engine) Acquire(ctx context.Context, uid string, want Want, maxWait time.Duration) (*tenurev1.Claim, error) {
+	deadline := time.Now().Add(maxWait)
+	var wait rules.Wait
+	for {
+		result := e.acquire(ctx, uid, []Want{want})[0]
+		if result.Err == nil || !time.Now().Before(deadline) || !wait.Continues(result.Tx, result.Err, &want.Terms) {
+			e.countConflict(uid, result)
+			return claimOf(result)
 		}
 		// The refusal stands until something that it read changes, the waiter's own lease included.
-		if err := limit.StandAside(ctx, func() error { return e.hub.awaitChange(ctx, r.outcome.tx, deadline) }); err != nil {
+		if err := limit.StandAside(ctx, func() error { return e.hub.AwaitChange(ctx, result.Tx, deadline) }); err != nil {
 			return nil, err
 		}
 	}
@@ -57,55 +55,21 @@ func (e *Engine) AcquireEach(ctx context.Context, b Batch) []Grant {
 	return e.grants(b, e.acquire(ctx, b.UID, b.Wants))
 }
 
-func (e *Engine) acquire(ctx context.Context, uid string, wants []Want) []ruled {
-	return e.apply(ctx, len(wants), func(i int) api.Object { return wants[i].Object },
-		func(i int, tx *store.Tx, r record, now time.Time) (bool, error) {
+func (e *Engine) acquire(ctx context.Context, uid string, wants []Want) []decide.Result {
+	return e.decider.Apply(ctx, len(wants), func(i int) api.Object { return wants[i].Object },
+		func(i int, tx *decide.Tx, r read.Record, now time.Time) (bool, error) {
 			return rules.Acquire(tx, r.Record, uid, wants[i].Terms, now)
 		})
 }
 
 // AcquireAll grants several objects in one transaction, or gives each an error.
 func (e *Engine) AcquireAll(ctx context.Context, b Batch) ([]Grant, error) {
-	uid, wants := b.UID, b.Wants
-	results := make([]ruled, len(wants))
-	var changed map[store.Key]bool
-	var refused bool
-	o := e.decide(ctx, func(tx *store.Tx, now time.Time) error {
-		// An object that is named twice has one record, and the second item sees the first.
-		records, room := make(map[store.Key]record, len(wants)), e.room()
-		changed, refused = make(map[store.Key]bool, len(wants)), false
-		for i, want := range wants {
-			r, seen := records[store.ObjectKey(want.Object)]
-			if !seen {
-				r = e.load(tx, want.Object, now)
-				records[r.key] = r
-			}
-			owner := r.Agent
-			granted, err := rules.Acquire(tx, r.Record, uid, want.Terms, now)
-			if granted && err == nil {
-				err = room.admit(tx.Snapshot(), r, owner)
-			}
-			results[i] = ruled{record: r, outcome: outcome{tx: tx, err: err}}
-			changed[r.key], refused = changed[r.key] || granted, refused || err != nil
-		}
-		for key, r := range records {
-			if changed[key] && !refused {
-				r.save(tx, now)
-			}
-		}
-		if size := tx.Size(); size > api.MaxAtomicBytes {
-			return api.OverLimit("items", "would take %d bytes to store and the limit for an atomic batch is %d; split it, or shorten the configs",
-				size, api.MaxAtomicBytes)
-		}
-		return nil
-	})
-	if o.err != nil {
-		return nil, o.err
-	}
-	for i := range results {
-		if changed[results[i].key] {
-			results[i].outcome.revision = o.revision
-		}
+	results, refused, err := e.decider.ApplyAll(ctx, len(b.Wants), func(i int) api.Object { return b.Wants[i].Object },
+		func(i int, tx *decide.Tx, r read.Record, now time.Time) (bool, error) {
+			return rules.Acquire(tx, r.Record, b.UID, b.Wants[i].Terms, now)
+		})
+	if err != nil {
+		return nil, err
 	}
 	if refused {
 		return AbortBatch(e.grants(b, results)), nil
@@ -129,11 +93,16 @@ func AbortBatch(items []Grant) []Grant {
 	return items
 }
 
-func (e *Engine) grants(b Batch, results []ruled) []Grant {
-	out, p := make([]Grant, len(results)), &presenter{brief: b.Brief, numberConfigs: b.NumberConfigs}
-	for i, r := range results {
-		e.countConflict(b.UID, r)
-		out[i].Claim, out[i].Err = r.presentWith(p)
+func (e *Engine) grants(b Batch, results []decide.Result) []Grant {
+	grants := make([]Grant, len(results))
+	claims := present.Claims{Brief: b.Brief, NumberConfigs: b.NumberConfigs}
+	for i, result := range results {
+		e.countConflict(b.UID, result)
+		if result.Err != nil {
+			grants[i].Err = result.Err
+		} else {
+			grants[i].Claim = claims.Next(result.Tx.Snapshot(), result.Record)
+		}
 	}
-	return out
+	return grants
 }

@@ -7,6 +7,9 @@ import (
 
 	"github.com/tenure-cp/tenure/api"
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
+	"github.com/tenure-cp/tenure/server/internal/engine/decide"
+	"github.com/tenure-cp/tenure/server/internal/engine/present"
+	"github.com/tenure-cp/tenure/server/internal/engine/read"
 	"github.com/tenure-cp/tenure/server/internal/rules"
 	"github.com/tenure-cp/tenure/store"
 )
@@ -18,46 +21,49 @@ func (e *Engine) Activate(ctx context.Context, name api.PolicyName, limit int64,
 	if requestID == "" {
 		requestID = rand.Text()
 	}
-	filter := Filter{Policy: name, HasPending: true, Pending: true}
+	filter := read.Filter{Policy: name, HasPending: true, Pending: true}
 	var activated int64
-	for after := store.Key(""); ; {
+	var after store.Key
+	for {
 		var last store.Key
-		o := e.decide(ctx, func(tx *store.Tx, now time.Time) error {
+		o := e.decider.One(ctx, func(tx *decide.Tx, now time.Time) error {
 			s := tx.Snapshot()
 			tx.PolicySet()
 			p := s.Policy(name)
 			if p == nil {
 				return rules.NoSuchPolicy(name)
 			}
-			rollouts, step := rules.Step(tx.Rollouts(name), p, requestID)
-			if step.ConfigId != p.ConfigId {
-				return api.Errorf(api.ReasonEtagMismatch,
-					"the config of policy %q has changed since request %q activated %d objects; look at the new one, and activate it with a new requestId",
-					name, requestID, step.Activated)
+			rollouts, step, err := rules.Step(tx.Rollouts(name), p, requestID)
+			if err != nil {
+				return err
 			}
-			for entry := range filter.candidates(s, after) {
+			for entry := range filter.Candidates(s, after) {
 				if tx.Full() || limit > 0 && step.Activated >= limit {
 					break
 				}
-				if last = entry.Key; !rules.Activate(e.settled(s, entry, now).Record, name) {
+				last = entry.Key
+				// Try it on a copy first, so that the objects that are passed over take no guards.
+				if !rules.Activate(e.records.Settled(s, entry, now).Record, name) {
 					continue
 				}
-				r := e.load(tx, entry.Key.Object(), now)
+				r := tx.Load(entry.Key.Object(), now)
 				rules.Activate(r.Record, name)
-				r.save(tx, now)
+				tx.Save(r, now)
 				step.Activated++
 			}
-			if activated = step.Activated; tx.Writes() {
+			activated = step.Activated
+			if tx.Writes() {
 				tx.PutRollouts(name, rollouts)
 			}
 			return nil
 		})
-		if o.err != nil {
-			return nil, o.err
+		if o.Err != nil {
+			return nil, o.Err
 		}
-		if after = last; o.revision == 0 {
-			s := o.tx.Snapshot()
-			return &tenurev1.ActivatePolicyResponse{Activated: activated, Remaining: newPolicyPresenter(s).status(s.Policy(name)).Pending}, nil
+		after = last
+		if o.Revision == 0 {
+			s := o.Tx.Snapshot()
+			return &tenurev1.ActivatePolicyResponse{Activated: activated, Remaining: present.NewPolicies(s).Status(s.Policy(name)).Pending}, nil
 		}
 	}
 }

@@ -7,13 +7,16 @@ import (
 
 	storev1 "github.com/tenure-cp/tenure/gen/tenure/store/v1"
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
+	"github.com/tenure-cp/tenure/server/internal/engine/decide"
+	"github.com/tenure-cp/tenure/server/internal/engine/present"
+	"github.com/tenure-cp/tenure/server/internal/engine/read"
 	"github.com/tenure-cp/tenure/server/internal/rules"
 	"github.com/tenure-cp/tenure/store"
 )
 
 // GetAgent returns an agent.
 func (e *Engine) GetAgent(ctx context.Context, name string) (*tenurev1.Agent, error) {
-	snapshot, err := e.fresh(ctx)
+	snapshot, err := e.decider.Fresh(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -21,18 +24,18 @@ func (e *Engine) GetAgent(ctx context.Context, name string) (*tenurev1.Agent, er
 	if agent == nil {
 		return nil, rules.NoSuchAgent(name)
 	}
-	return presentAgent(snapshot, agent, time.Now()), nil
+	return present.Agent(snapshot, agent, time.Now()), nil
 }
 
 // ListAgents returns one page of agents.
-func (e *Engine) ListAgents(ctx context.Context, page Page) (agents []*tenurev1.Agent, next store.Key, err error) {
-	snapshot, err := e.fresh(ctx)
+func (e *Engine) ListAgents(ctx context.Context, page read.Page) (agents []*tenurev1.Agent, next store.Key, err error) {
+	snapshot, err := e.decider.Fresh(ctx)
 	if err != nil {
 		return nil, "", err
 	}
-	agents, next = fill(page, func(yield func(store.Key, *tenurev1.Agent) bool) {
+	agents, next = read.Fill(page, func(yield func(store.Key, *tenurev1.Agent) bool) {
 		for key, agent := range snapshot.Agents(page.After) {
-			if !yield(key, presentAgent(snapshot, agent, time.Now())) {
+			if !yield(key, present.Agent(snapshot, agent, time.Now())) {
 				return
 			}
 		}
@@ -43,26 +46,27 @@ func (e *Engine) ListAgents(ctx context.Context, page Page) (agents []*tenurev1.
 // ApplyAgent creates an agent or replaces its settings. The etag may be empty.
 func (e *Engine) ApplyAgent(ctx context.Context, settings *storev1.Agent, etag string, validateOnly bool) (*tenurev1.Agent, error) {
 	var agent *storev1.Agent
-	o := e.decide(ctx, func(tx *store.Tx, now time.Time) (err error) {
+	o := e.decider.One(ctx, func(tx *decide.Tx, now time.Time) (err error) {
 		if err := checkAgentEtag(tx, settings.Name, etag); err != nil {
 			return err
 		}
-		if agent, err = rules.ApplyAgent(tx, settings, now); err == nil && agent != tx.Agent(settings.Name) && !validateOnly {
+		agent, err = rules.ApplyAgent(tx, settings, now)
+		if err == nil && agent != tx.Agent(settings.Name) && !validateOnly {
 			tx.PutAgent(agent)
 		}
 		return err
 	})
-	if o.err != nil {
-		return nil, o.err
+	if o.Err != nil {
+		return nil, o.Err
 	}
-	return presentAgent(o.tx.Snapshot(), agent, time.Now()), nil
+	return present.Agent(o.Tx.Snapshot(), agent, time.Now()), nil
 }
 
 // SetFreeze freezes an agent or, if freeze is nil, resumes it. Its members have
 // begun to pause or to work by the time that it returns.
 func (e *Engine) SetFreeze(ctx context.Context, name string, freeze *storev1.Freeze) (*tenurev1.Agent, error) {
 	var agent *storev1.Agent
-	o := e.decide(ctx, func(tx *store.Tx, _ time.Time) error {
+	o := e.decider.One(ctx, func(tx *decide.Tx, _ time.Time) error {
 		if agent = tx.Agent(name); agent == nil {
 			return rules.NoSuchAgent(name)
 		}
@@ -72,14 +76,14 @@ func (e *Engine) SetFreeze(ctx context.Context, name string, freeze *storev1.Fre
 		}
 		return nil
 	})
-	if o.err != nil {
-		return nil, o.err
+	if o.Err != nil {
+		return nil, o.Err
 	}
 	snapshot, err := e.Arrange(ctx, name)
 	if err != nil {
 		return nil, err
 	}
-	return presentAgent(snapshot, agent, time.Now()), nil
+	return present.Agent(snapshot, agent, time.Now()), nil
 }
 
 // Arrange pauses and activates an agent's members until nothing is left to do for
@@ -87,34 +91,32 @@ func (e *Engine) SetFreeze(ctx context.Context, name string, freeze *storev1.Fre
 func (e *Engine) Arrange(ctx context.Context, name string) (*store.Snapshot, error) {
 	const perTransaction = 50 // each takes two of etcd's 128 guards
 	for {
-		o := e.decide(ctx, func(tx *store.Tx, now time.Time) error {
+		o := e.decider.One(ctx, func(tx *decide.Tx, now time.Time) error {
 			changed := rules.Arrange(tx.Agent(name), tx.Roster(name), tx.Snapshot(), now)
 			for _, m := range changed[:min(len(changed), perTransaction)] {
-				tx.Member(m.Uid)
 				tx.PutMember(m)
 			}
 			if tx.Writes() {
-				tx.Refer(name)
 				tx.Hurry()
 			}
 			return nil
 		})
-		if o.err != nil {
-			return nil, o.err
+		if o.Err != nil {
+			return nil, o.Err
 		}
-		if o.revision == 0 {
-			return o.tx.Snapshot(), nil
+		if o.Revision == 0 {
+			return o.Tx.Snapshot(), nil
 		}
 	}
 }
 
-func checkAgentEtag(tx *store.Tx, name, etag string) error {
-	return rules.CheckEtag(etag, agentEtag(tx.Snapshot(), tx.Agent(name)), fmt.Sprintf("agent %q", name))
+func checkAgentEtag(tx *decide.Tx, name, etag string) error {
+	return rules.CheckEtag(etag, present.AgentEtag(tx.Snapshot(), tx.Agent(name)), fmt.Sprintf("agent %q", name))
 }
 
 // DeleteAgent removes an agent that is not in use. The etag may be empty.
 func (e *Engine) DeleteAgent(ctx context.Context, name, etag string) error {
-	return e.decide(ctx, func(tx *store.Tx, now time.Time) error {
+	return e.decider.One(ctx, func(tx *decide.Tx, now time.Time) error {
 		agent := tx.Agent(name)
 		if agent == nil {
 			return rules.NoSuchAgent(name)
@@ -122,6 +124,7 @@ func (e *Engine) DeleteAgent(ctx context.Context, name, etag string) error {
 		if err := checkAgentEtag(tx, name, etag); err != nil {
 			return err
 		}
+		// These two guards fail the deletion if the agent gains a member, a claim or a policy meanwhile.
 		tx.ReadReferences(name)
 		tx.PolicySet()
 		if err := rules.DeleteAgent(name, e.usesOf(tx.Snapshot(), name, now)); err != nil {
@@ -129,7 +132,7 @@ func (e *Engine) DeleteAgent(ctx context.Context, name, etag string) error {
 		}
 		tx.DeleteAgent(name)
 		return nil
-	}).err
+	}).Err
 }
 
 func (e *Engine) usesOf(s *store.Snapshot, agent string, now time.Time) rules.Uses {
@@ -142,7 +145,7 @@ func (e *Engine) usesOf(s *store.Snapshot, agent string, now time.Time) rules.Us
 		}
 	}
 	for entry := range s.Entries(store.Query{Agent: agent}) {
-		if r := e.settled(s, entry, now); r.Agent == agent || rules.Successor(s, r.Record).GetAgent() == agent {
+		if r := e.records.Settled(s, entry, now); r.Agent == agent || rules.Successor(s, r.Record).GetAgent() == agent {
 			return rules.Uses{Claim: &r.Object}
 		}
 	}

@@ -15,7 +15,7 @@ const backupPieceBytes = 256 << 10
 
 // Backup sends a consistent copy of the store.
 func (e *Engine) Backup(ctx context.Context, send func(*tenurev1.BackupResponse) error) error {
-	snapshot, err := e.fresh(ctx)
+	snapshot, err := e.decider.Fresh(ctx)
 	if err != nil {
 		return err
 	}

@@ -11,11 +11,12 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	storev1 "github.com/tenure-cp/tenure/gen/tenure/store/v1"
+	"github.com/tenure-cp/tenure/server/internal/engine/decide"
 	"github.com/tenure-cp/tenure/server/internal/rules"
 	"github.com/tenure-cp/tenure/store"
 )
 
-// Every member needs a new lease at the same time. Without a bound, etcd would get so slow that
+// After etcd has elected a leader, every member needs a new lease at the same time. Without a bound, etcd would get so slow that
 // heartbeats time out and are sent again, until no member is left.
 const (
 	maxLeaseMoves     = 64
@@ -31,8 +32,9 @@ var errBusy = errors.New("more members need new leases than etcd can give at onc
 // since, and can revoke their leases as it wakes. So a renewal counts only if etcd has had one
 // leader from the lease's grant until after the renewal. Otherwise the member needs a new lease.
 func (e *Engine) renew(ctx context.Context, uid string) (*store.Snapshot, error) {
-	snapshot, err := e.latest(ctx)
-	for renewed := int64(0); err == nil; {
+	snapshot, err := e.decider.Latest(ctx)
+	var renewed int64 // the lease that this call has renewed, or 0
+	for err == nil {
 		if member, refusal := rules.LiveMember(snapshot, uid); refusal == nil && renewed == 0 {
 			if err = e.store.RenewLease(ctx, member.LeaseId); err == nil {
 				renewed = member.LeaseId
@@ -51,7 +53,8 @@ func (e *Engine) renew(ctx context.Context, uid string) (*store.Snapshot, error)
 		case member.LeaseTerm >= e.store.Term():
 			return snapshot, nil
 		default:
-			if renewed, err = e.replaceLease(ctx, member); errors.Is(err, errBusy) || errors.Is(err, store.ErrFull) {
+			renewed, err = e.replaceLease(ctx, member)
+			if errors.Is(err, errBusy) || errors.Is(err, store.ErrFull) {
 				return snapshot, e.keepLease(ctx, member, err)
 			}
 		}
@@ -73,7 +76,7 @@ func (e *Engine) replaceLease(ctx context.Context, old *storev1.Member) (renewed
 	if err := e.store.EnsureLease(ctx, lease, rules.TTL(old)); err != nil {
 		return 0, err
 	}
-	o := e.decide(ctx, func(tx *store.Tx, _ time.Time) error {
+	o := e.decider.One(ctx, func(tx *decide.Tx, _ time.Time) error {
 		if member, refusal := rules.LiveMember(tx, old.Uid); refusal == nil && member.LeaseId == old.LeaseId {
 			member = proto.CloneOf(member)
 			member.LeaseId, member.LeaseTerm = lease, term
@@ -81,10 +84,10 @@ func (e *Engine) replaceLease(ctx context.Context, old *storev1.Member) (renewed
 		}
 		return nil
 	})
-	if errors.Is(o.err, store.ErrLeaseEnded) {
+	if errors.Is(o.Err, store.ErrLeaseEnded) {
 		return 0, nil // The new lease ran out first.
 	}
-	return lease, o.err
+	return lease, o.Err
 }
 
 // keepLease leaves a member on its old lease, which is a smaller risk than ending every member at once.

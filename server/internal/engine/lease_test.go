@@ -20,6 +20,7 @@ import (
 
 	storev1 "github.com/tenure-cp/tenure/gen/tenure/store/v1"
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
+	"github.com/tenure-cp/tenure/server/internal/engine/decide"
 	"github.com/tenure-cp/tenure/store"
 	"github.com/tenure-cp/tenure/store/embedded"
 )
@@ -85,12 +86,12 @@ func newMover(t *testing.T) *mover {
 
 	_, err = m.engine.Register(ctx, m.old, tenurev1.Agent_ALL_ACTIVE)
 	must(t, err)
-	must(t, m.engine.decide(ctx, func(tx *store.Tx, _ time.Time) error {
+	must(t, m.engine.decider.One(ctx, func(tx *decide.Tx, _ time.Time) error {
 		member := proto.CloneOf(m.old)
 		member.LeaseTerm--
 		tx.PutMember(member)
 		return nil
-	}).err)
+	}).Err)
 	return m
 }
 

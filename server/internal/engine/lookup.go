@@ -4,14 +4,14 @@ import "context"
 
 // AgentOf returns the agent of a live or dead member, or "" if there is no such member.
 func (e *Engine) AgentOf(ctx context.Context, uid string) (string, error) {
-	snapshot, err := e.latest(ctx)
+	snapshot, err := e.decider.Latest(ctx)
 	if err != nil {
 		return "", err
 	}
 	// A member never changes its agent, so only a miss can be out of date.
 	member, _ := snapshot.Member(uid)
 	if member == nil {
-		if snapshot, err = e.fresh(ctx); err != nil {
+		if snapshot, err = e.decider.Fresh(ctx); err != nil {
 			return "", err
 		}
 		member, _ = snapshot.Member(uid)

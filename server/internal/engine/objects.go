@@ -6,45 +6,49 @@ import (
 
 	"github.com/tenure-cp/tenure/api"
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
+	"github.com/tenure-cp/tenure/server/internal/engine/decide"
+	"github.com/tenure-cp/tenure/server/internal/engine/present"
+	"github.com/tenure-cp/tenure/server/internal/engine/read"
 	"github.com/tenure-cp/tenure/server/internal/rules"
-	"github.com/tenure-cp/tenure/store"
 )
 
-// News is what a reporter says of one object.
-type News struct {
+// ObjectReport is what a reporter says of one object.
+type ObjectReport struct {
 	Object api.Object
-	rules.Sighting
+	rules.Observation
 	Gone bool // then only UID and Version count
 }
 
-// Report takes in news of objects, each by itself.
-func (e *Engine) Report(ctx context.Context, news []News) error {
-	// News of one object is decided together, so that retries cannot reorder it.
-	var byObject [][]*News
-	indexes := make(map[api.Object]int, len(news))
-	for i := range news {
-		object := news[i].Object.Canonical()
+// Report takes in reports, each object by itself.
+func (e *Engine) Report(ctx context.Context, reports []ObjectReport) error {
+	// The reports of one object are decided together, so that retries cannot reorder them.
+	var byObject [][]*ObjectReport
+	indexes := make(map[api.Object]int, len(reports))
+	for i := range reports {
+		object := reports[i].Object.Canonical()
 		j, seen := indexes[object]
 		if !seen {
-			j, indexes[object], byObject = len(byObject), len(byObject), append(byObject, nil)
+			j = len(byObject)
+			indexes[object] = j
+			byObject = append(byObject, nil)
 		}
-		byObject[j] = append(byObject[j], &news[i])
+		byObject[j] = append(byObject[j], &reports[i])
 	}
-	results := e.apply(ctx, len(byObject), func(i int) api.Object { return byObject[i][0].Object },
-		func(i int, tx *store.Tx, r record, now time.Time) (changed bool, err error) {
+	results := e.decider.Apply(ctx, len(byObject), func(i int) api.Object { return byObject[i][0].Object },
+		func(i int, tx *decide.Tx, r read.Record, now time.Time) (changed bool, err error) {
 			tx.PolicySet()
-			for _, n := range byObject[i] {
-				if n.Gone {
-					changed = rules.Forget(tx, r.Record, n.UID, n.Version, now) || changed
+			for _, report := range byObject[i] {
+				if report.Gone {
+					changed = rules.Forget(tx, r.Record, report.UID, report.Version, now) || changed
 				} else {
-					changed = rules.Report(tx, r.Record, n.Sighting, now) || changed
+					changed = rules.Report(tx, r.Record, report.Observation, now) || changed
 				}
 			}
 			return changed, nil
 		})
 	for _, r := range results {
-		if r.outcome.err != nil {
-			return r.outcome.err
+		if r.Err != nil {
+			return r.Err
 		}
 	}
 	return nil
@@ -52,15 +56,30 @@ func (e *Engine) Report(ctx context.Context, news []News) error {
 
 // Explain says who owns an object, and why.
 func (e *Engine) Explain(ctx context.Context, object api.Object) (*tenurev1.ExplainObjectResponse, error) {
-	snapshot, err := e.fresh(ctx)
+	snapshot, err := e.decider.Fresh(ctx)
 	if err != nil {
 		return nil, err
 	}
 	now := time.Now()
-	r := e.load(snapshot.Begin(), object, now)
-	reply := &tenurev1.ExplainObjectResponse{Claim: presentClaim(snapshot, r), Labels: r.Facts.GetLabels(), Candidates: rules.Explain(r.Record)}
-	if r.revision == 0 {
-		reply.Similar = e.similar(snapshot, object, now)
+	r := e.records.Load(snapshot.Begin(), object, now)
+	reply := &tenurev1.ExplainObjectResponse{
+		Claim:      present.Claim(snapshot, e.records.WithoutUnstoredDrain(snapshot, r)),
+		Labels:     r.Facts.GetLabels(),
+		Candidates: rules.Explain(r.Record),
+	}
+	if r.Revision == 0 {
+		for _, similar := range e.records.Similar(snapshot, object, now) {
+			reply.Similar = append(reply.Similar, present.Claim(snapshot, e.records.WithoutUnstoredDrain(snapshot, similar)))
+		}
 	}
 	return reply, nil
+}
+
+// KindsInUse returns the kinds of which objects are owned or reported, as this replica last saw them.
+func (e *Engine) KindsInUse(ctx context.Context) ([]rules.KindInUse, error) {
+	snapshot, err := e.decider.Latest(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return read.KindsInUse(snapshot), nil
 }

@@ -2,102 +2,17 @@ package engine
 
 import (
 	"context"
-	"slices"
-	"sort"
 	"time"
 
-	"google.golang.org/protobuf/types/known/timestamppb"
-
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
-	"github.com/tenure-cp/tenure/server/internal/rules"
-	"github.com/tenure-cp/tenure/store"
+	"github.com/tenure-cp/tenure/server/internal/engine/present"
 )
-
-const statusAgents, statusConflicts = 100, 5
 
 // Status sums up the store, with the named agents or, if there are none, the most notable.
 func (e *Engine) Status(ctx context.Context, named []string) (*tenurev1.Status, error) {
-	s, err := e.fresh(ctx)
+	snapshot, err := e.decider.Fresh(ctx)
 	if err != nil {
 		return nil, err
 	}
-	now, space := time.Now(), e.store.Space()
-	status := &tenurev1.Status{
-		Time: timestamppb.New(now), Claims: &tenurev1.ClaimCounts{}, Members: &tenurev1.MemberCounts{},
-		Store: &tenurev1.StoreStatus{Revision: s.Revision, UsedBytes: space.Used, QuotaBytes: space.Quota, Full: space.Tight(), OnHold: s.OnHold()},
-	}
-	for range s.Policies("") {
-		status.PolicyCount++
-	}
-	named = slices.Compact(slices.Sorted(slices.Values(named)))
-	status.ConflictCount, status.TopConflicts = rankConflicts(s, named, now)
-
-	agents := agentSums{}
-	for _, a := range s.Agents("") {
-		agents.of(a.Name)
-	}
-	for _, count := range s.Tally() {
-		countClaims(status.Claims, s, count)
-		if count.Agent != "" {
-			agents.of(count.Agent).add(s, count)
-		}
-	}
-	for _, sum := range agents {
-		sum.examine(s, status.Members, now)
-		if status.AgentCount++; len(sum.Problems) > 0 {
-			status.UnhealthyAgentCount++
-		}
-	}
-	if status.Agents = agents.named(named); len(named) == 0 {
-		status.Agents = agents.notable()
-	}
-	return status, nil
-}
-
-// rankConflicts counts all conflicts, and returns the worst of some agents in sorted order, or of all.
-func rankConflicts(s *store.Snapshot, agents []string, now time.Time) (count int32, top []*tenurev1.Conflict) {
-	named := func(agent string) bool {
-		_, found := slices.BinarySearch(agents, agent)
-		return found || len(agents) == 0
-	}
-	for key, c := range s.Conflicts("") {
-		if ConflictExpired(c, now) {
-			continue
-		}
-		count++
-		place := sort.Search(len(top), func(i int) bool { return top[i].Count < c.Count })
-		if place < statusConflicts && (named(c.Owner) || named(c.RefusedAgent)) {
-			top = slices.Insert(top, place, presentConflict(key, c))
-			top = top[:min(len(top), statusConflicts)]
-		}
-	}
-	return count, top
-}
-
-func countClaims(counts *tenurev1.ClaimCounts, s *store.Snapshot, count store.Count) {
-	n := int64(count.Records)
-	switch state := rules.StateOf(count.Summary); {
-	case state == tenurev1.Claim_HELD:
-		counts.Held += n
-	case state == tenurev1.Claim_RESERVED:
-		counts.Reserved += n
-	case state == tenurev1.Claim_DRAINING:
-		counts.Draining += n
-	case count.Reported:
-		counts.Unowned += n
-	}
-	if pending(s, count.Summary) {
-		counts.Pending += n
-	}
-}
-
-func countMember(counts *tenurev1.MemberCounts, health tenurev1.Member_Health) {
-	switch health {
-	case tenurev1.Member_READY:
-		counts.Ready++
-	case tenurev1.Member_NOT_READY:
-		counts.NotReady++
-	default:
-		counts.Unknown++
-	}
+	return present.Status(snapshot, e.store.Space(), named, time.Now()), nil
 }

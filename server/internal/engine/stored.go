@@ -8,11 +8,9 @@ import (
 	"github.com/tenure-cp/tenure/store"
 )
 
-// Stored says how much this replica's mirror holds for some objects. It decodes nothing, and never waits.
+// Stored says how much this replica's mirror has for some objects. It decodes nothing, and never waits.
 func (e *Engine) Stored(objects iter.Seq[api.Object]) (stored limit.Stored) {
-	e.hub.mu.Lock()
-	snapshot := e.hub.latest
-	e.hub.mu.Unlock()
+	snapshot := e.hub.Latest()
 	if snapshot == nil {
 		return stored
 	}

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/tenure-cp/tenure/api"
@@ -15,7 +16,7 @@ import (
 	"github.com/tenure-cp/tenure/server/internal/engine"
 	"github.com/tenure-cp/tenure/server/internal/rules"
 	"github.com/tenure-cp/tenure/store"
-	"github.com/tenure-cp/tenure/store/embedded"
+	"github.com/tenure-cp/tenure/test/memetcd"
 )
 
 // must takes a call's results, and stops the test run on its error.
@@ -31,23 +32,33 @@ type replica struct {
 	Config
 	t       *testing.T
 	ctx     context.Context
-	etcd    *embedded.Etcd
 	log     syncLog
 	running sync.WaitGroup
 	cancel  context.CancelFunc
 }
 
-func newReplica(t *testing.T, quota int64) *replica {
-	t.Parallel()
-	return openReplica(t, t.TempDir(), quota)
+// inVirtualTime calls test with a replica on an etcd in memory.
+func inVirtualTime(t *testing.T, test func(t *testing.T, r *replica)) {
+	synctest.Test(t, func(t *testing.T) {
+		test(t, startReplica(t, store.Config{Backend: cancellable{memetcd.New(memetcd.Config{})}}))
+	})
 }
 
-func openReplica(t *testing.T, dir string, quota int64) *replica {
+// cancellable is an etcd in memory that refuses to compact once the context has ended, as etcd's client does.
+type cancellable struct{ *memetcd.Etcd }
+
+func (e cancellable) Compact(ctx context.Context, revision int64) error {
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	return e.Etcd.Compact(ctx, revision)
+}
+
+func startReplica(t *testing.T, etcd store.Config) *replica {
 	ctx, cancel := context.WithCancel(t.Context())
-	r := &replica{t: t, ctx: ctx, etcd: must(embedded.Start(ctx, embedded.Config{Dir: dir, QuotaBytes: quota, UnsafeNoSync: true}))}
-	r.cancel = cancel
+	r := &replica{t: t, ctx: ctx, cancel: cancel}
 	t.Cleanup(r.stop)
-	st := must(store.Open(ctx, store.Config{Client: r.etcd.Client()}))
+	st := must(store.Open(ctx, etcd))
 	r.Config = Config{
 		Store: st, Engine: engine.New(engine.Config{Store: st}), Logger: slog.New(slog.NewTextHandler(&r.log, nil)),
 		Compaction: 5 * time.Minute, Sole: true,
@@ -61,7 +72,6 @@ func openReplica(t *testing.T, dir string, quota int64) *replica {
 func (r *replica) stop() {
 	r.cancel()
 	r.running.Wait()
-	r.etcd.Close()
 }
 
 func (r *replica) run(part func(context.Context) error) {
@@ -74,9 +84,9 @@ func (r *replica) run(part func(context.Context) error) {
 
 func (r *replica) startLoops() { r.run(New(r.Config).Run) }
 
-func (r *replica) await(what string, holds func() bool) {
+func (r *replica) await(what string, done func() bool) {
 	r.t.Helper()
-	for deadline := time.Now().Add(90 * time.Second); !holds(); time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(90 * time.Second); !done(); time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			r.t.Fatalf("gave up waiting until %s, with %+v and the log:\n%s", what, r.Store.Space(), &r.log)
 		}

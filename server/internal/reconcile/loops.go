@@ -8,7 +8,6 @@ import (
 	"time"
 
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
-	"github.com/tenure-cp/tenure/server/internal/engine"
 	"github.com/tenure-cp/tenure/server/internal/rules"
 	"github.com/tenure-cp/tenure/store"
 )
@@ -16,8 +15,13 @@ import (
 // lapse stores what has become of the claims of members that have died or paused,
 // and of the requests to preempt that they had made.
 func (r *Reconciler) lapse(ctx context.Context, s *store.Snapshot) error {
-	unsettled := func(entry *store.Entry) bool { return r.cfg.Engine.Unsettled(s, entry, time.Now()) }
-	return paced(ctx, keysOf(r.inRewritingOrder(func(yield func(*store.Entry) bool) {
+	needsRewrite := func(entry *store.Entry) bool { return r.cfg.Engine.NeedsRewrite(s, entry, time.Now()) }
+	return inBatches(ctx, keysOf(r.inRewritingOrder(mayHaveLapsed(s)), needsRewrite), r.cfg.Engine.Rewrite)
+}
+
+// mayHaveLapsed yields, each once, the records whose holder is not active, and those that are draining.
+func mayHaveLapsed(s *store.Snapshot) iter.Seq[*store.Entry] {
+	return func(yield func(*store.Entry) bool) {
 		for uid := range s.Holders() {
 			if rules.Steady(s, store.Summary{HolderUID: uid}) {
 				continue
@@ -29,13 +33,13 @@ func (r *Reconciler) lapse(ctx context.Context, s *store.Snapshot) error {
 			}
 		}
 		s.Draining()(yield)
-	}), unsettled), r.cfg.Engine.Settle)
+	}
 }
 
 // inRewritingOrder puts the oldest records first if the store is short of room. etcd's file is in
 // order of revision, so rewriting them in that order empties whole pages, which can be used again.
 func (r *Reconciler) inRewritingOrder(entries iter.Seq[*store.Entry]) iter.Seq[*store.Entry] {
-	if !halfUsed(r.cfg.Store.Space()) {
+	if !rules.HalfUsed(r.cfg.Store.Space()) {
 		return entries
 	}
 	return slices.Values(slices.SortedFunc(entries, func(a, b *store.Entry) int { return cmp.Compare(a.Revision, b.Revision) }))
@@ -44,7 +48,7 @@ func (r *Reconciler) inRewritingOrder(entries iter.Seq[*store.Entry]) iter.Seq[*
 // drain ends the drains that have timed out.
 func (r *Reconciler) drain(ctx context.Context, s *store.Snapshot) error {
 	now := time.Now()
-	return paced(ctx, keysOf(s.Draining(), func(entry *store.Entry) bool { return entry.DrainOverdue(now) }), r.cfg.Engine.Settle)
+	return inBatches(ctx, keysOf(s.Draining(), func(entry *store.Entry) bool { return entry.DrainOverdue(now) }), r.cfg.Engine.Rewrite)
 }
 
 // arrange pauses and activates members after what no call brings: the end of a
@@ -62,8 +66,8 @@ func (r *Reconciler) arrange(ctx context.Context, s *store.Snapshot) error {
 	return nil
 }
 
-// newSharder returns a pass that moves the claims of SHARDED agents whose members have changed.
-func (r *Reconciler) newSharder() pass {
+// newShardPass returns a pass that moves the claims of SHARDED agents whose members have changed.
+func (r *Reconciler) newShardPass() pass {
 	var done map[string]store.RosterVersion
 	return func(ctx context.Context, s *store.Snapshot) error {
 		versions := map[string]store.RosterVersion{}
@@ -72,14 +76,15 @@ func (r *Reconciler) newSharder() pass {
 			if a.GetMode() != tenurev1.Agent_SHARDED {
 				continue
 			}
-			if versions[name] = s.RosterVersion(name); versions[name] == done[name] {
+			versions[name] = s.RosterVersion(name)
+			if versions[name] == done[name] {
 				continue
 			}
 			misplaced := func(entry *store.Entry) bool {
-				o := entry.Summary()
-				return !o.Draining && rules.Misplaced(s, o, entry.Key.Object())
+				summary := entry.Summary()
+				return !summary.Draining && rules.Misplaced(s, summary, entry.Key.Object())
 			}
-			if err := paced(ctx, keysOf(s.Entries(store.Query{Agent: name}), misplaced), r.cfg.Engine.Settle); err != nil {
+			if err := inBatches(ctx, keysOf(s.Entries(store.Query{Agent: name}), misplaced), r.cfg.Engine.Rewrite); err != nil {
 				return err
 			}
 		}
@@ -88,30 +93,23 @@ func (r *Reconciler) newSharder() pass {
 	}
 }
 
-// mourn notes when members died, and forgets those that died long ago.
-func (r *Reconciler) mourn(ctx context.Context, s *store.Snapshot) error {
+// recordDeaths notes when members died, and forgets those that died long ago.
+func (r *Reconciler) recordDeaths(ctx context.Context, s *store.Snapshot) error {
 	now := time.Now()
-	return paced(ctx, func(yield func(string) bool) {
+	return inBatches(ctx, func(yield func(string) bool) {
 		for _, m := range s.Members("", "") {
-			if !s.Live(m.GetUid()) && rules.Mourn(m, now) != m && !yield(m.GetUid()) {
+			if !s.Live(m.GetUid()) && rules.RecordDeath(m, now) != m && !yield(m.GetUid()) {
 				return
 			}
 		}
-	}, r.cfg.Engine.Mourn)
+	}, r.cfg.Engine.RecordDeaths)
 }
-
-// tightRetention is how long a FREE claim is kept in a store that refuses new objects.
-// A successor that comes within it still finds the object known.
-const tightRetention = 10 * time.Second
 
 // sweep removes the FREE claims whose history has been kept for long enough.
 func (r *Reconciler) sweep(ctx context.Context, s *store.Snapshot) error {
-	retention := r.cfg.HistoryRetention
-	if space := r.cfg.Store.Space(); space.Tight() || space.Alarmed {
-		retention = min(retention, tightRetention)
-	}
+	retention := rules.FreeClaimRetention(r.cfg.Store.Space(), r.cfg.HistoryRetention)
 	cutoff := time.Now().Add(-retention)
-	return paced(ctx, keysOf(s.UnownedBefore(cutoff), nil), func(ctx context.Context, keys []store.Key) error {
+	return inBatches(ctx, keysOf(s.UnownedBefore(cutoff), nil), func(ctx context.Context, keys []store.Key) error {
 		return r.cfg.Engine.Sweep(ctx, keys, cutoff)
 	})
 }
@@ -119,9 +117,9 @@ func (r *Reconciler) sweep(ctx context.Context, s *store.Snapshot) error {
 // expireConflicts removes the conflicts that have not come up for long.
 func (r *Reconciler) expireConflicts(ctx context.Context, s *store.Snapshot) error {
 	now := time.Now()
-	return paced(ctx, func(yield func(store.Key) bool) {
+	return inBatches(ctx, func(yield func(store.Key) bool) {
 		for key, c := range s.Conflicts("") {
-			if engine.ConflictExpired(c, now) && !yield(key) {
+			if rules.ConflictExpired(c, now) && !yield(key) {
 				return
 			}
 		}

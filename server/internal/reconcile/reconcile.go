@@ -71,13 +71,13 @@ func (r *Reconciler) lead(ctx context.Context) {
 	var wg sync.WaitGroup
 	for name, p := range map[string]pass{
 		"lapse":     onRosterChange(time.Minute, r.lapse),
-		"mourn":     onRosterChange(time.Minute, r.mourn),
+		"deaths":    onRosterChange(time.Minute, r.recordDeaths),
 		"drain":     r.drain,
 		"arrange":   r.arrange,
-		"shard":     onRosterChange(time.Minute, r.newSharder()),
+		"shard":     onRosterChange(time.Minute, r.newShardPass()),
 		"rematch":   r.cfg.Engine.Rematch,
 		"configs":   every(time.Minute, r.cfg.Engine.SweepConfigs),
-		"space":     every(time.Second, r.newSpaceKeeper()),
+		"space":     every(time.Second, r.newSpacePass()),
 		"sweep":     r.sweep,
 		"conflicts": every(time.Minute, r.expireConflicts),
 	} {
@@ -87,7 +87,8 @@ func (r *Reconciler) lead(ctx context.Context) {
 }
 
 func (r *Reconciler) loop(ctx context.Context, name string, p pass) {
-	for failing := false; ; {
+	failing := false
+	for {
 		snapshot, err := r.cfg.Store.Snapshot(ctx)
 		if err == nil {
 			err = p(ctx, snapshot)
@@ -135,14 +136,15 @@ func every(interval time.Duration, p pass) pass {
 	}
 }
 
-// paced does work in batches, and rests after each for as long as it took. So it
+// inBatches does work in batches, and rests after each for as long as it took. So it
 // slows down by itself when callers keep the store busy. It carries on past a batch
 // that a full store refuses, since a later one may delete something.
-func paced[T any](ctx context.Context, work iter.Seq[T], do func(context.Context, []T) error) error {
+func inBatches[T any](ctx context.Context, work iter.Seq[T], do func(context.Context, []T) error) error {
 	var refused error
 	batch := make([]T, 0, batchSize)
 	for item := range work {
-		if batch = append(batch, item); len(batch) < batchSize {
+		batch = append(batch, item)
+		if len(batch) < batchSize {
 			continue
 		}
 		start := time.Now()
@@ -151,7 +153,8 @@ func paced[T any](ctx context.Context, work iter.Seq[T], do func(context.Context
 		} else if err != nil {
 			return err
 		}
-		if batch = batch[:0]; !sleep(ctx, min(time.Since(start), tick)) {
+		batch = batch[:0]
+		if !sleep(ctx, min(time.Since(start), tick)) {
 			return ctx.Err()
 		}
 	}

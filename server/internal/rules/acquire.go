@@ -21,7 +21,7 @@ type Terms struct {
 // Acquire grants a settled record to a member. The holder asking again changes
 // nothing, unless it is the first to name a source.
 func Acquire(v View, r Record, uid string, terms Terms, now time.Time) (changed bool, err error) {
-	m, err := claimant(v, uid)
+	m, err := claimingMember(v, uid)
 	if err != nil {
 		return false, err
 	}
@@ -41,7 +41,7 @@ func Acquire(v View, r Record, uid string, terms Terms, now time.Time) (changed 
 			r.Object, r.Agent, r.HolderName)
 	}
 	if r.Agent != "" && r.Agent != m.GetAgent() {
-		return false, r.held()
+		return false, r.heldError()
 	}
 	if err := r.checkSource(terms); err != nil {
 		return false, err
@@ -49,7 +49,7 @@ func Acquire(v View, r Record, uid string, terms Terms, now time.Time) (changed 
 	if holds && terms.Preempt && r.Policy != nil && r.Drain == nil {
 		r.Policy = nil // Nobody has to stop, so the grant goes on.
 		r.setTerms(terms)
-		r.note(tenurev1.Claim_PREEMPTED, "", now)
+		r.addHistory(tenurev1.Claim_PREEMPTED, "", now)
 		return true, nil
 	}
 	if holds {
@@ -57,12 +57,13 @@ func Acquire(v View, r Record, uid string, terms Terms, now time.Time) (changed 
 	}
 
 	if r.Agent == "" {
-		r.Agent, changed = m.GetAgent(), true
+		r.Agent = m.GetAgent()
 		r.setTerms(terms)
+		changed = true
 	}
-	if err := r.checkTurn(v, m); err != nil {
-		if changed && !r.next.arrived { // the agent owns it from now on, though another member will hold it
-			r.arrive(r.Agent, "", tenurev1.Claim_ASSIGNED, "", now)
+	if err := r.checkNoOtherHolder(v, m); err != nil {
+		if changed && !r.next.inHistory { // the agent owns it from now on, though another member will hold it
+			r.giveTo(r.Agent, "", tenurev1.Claim_ASSIGNED, "", now)
 		}
 		return changed, err
 	}
@@ -71,26 +72,26 @@ func Acquire(v View, r Record, uid string, terms Terms, now time.Time) (changed 
 	return true, nil
 }
 
-// checkTurn refuses a member of the owner if another one has the object, or is due to get it.
-func (r Record) checkTurn(v View, m *storev1.Member) error {
+// checkNoOtherHolder refuses a member of the owner if another one has the object, or is due to get it.
+func (r Record) checkNoOtherHolder(v View, m *storev1.Member) error {
 	if Sharded(v, r.Summary()) {
 		if assignee := Assignee(v, r.Agent, r.Object); assignee.GetUid() != m.GetUid() {
 			return r.notAssigned(assignee)
 		}
 	}
 	if r.HolderUid != "" {
-		return r.held()
+		return r.heldError()
 	}
-	if heir := r.due(v); heir != nil && heir.GetUid() != m.GetUid() {
-		err := r.refusal(api.ReasonClaimHeld, "%s is passing to agent %q (member %q); wait for it, or ask for a transfer", r.Object, r.Agent, heir.GetName())
-		err.MemberName = heir.GetName()
+	if next := r.dueHolder(v); next != nil && next.GetUid() != m.GetUid() {
+		err := r.refusal(api.ReasonClaimHeld, "%s is passing to agent %q (member %q); wait for it, or ask for a transfer", r.Object, r.Agent, next.GetName())
+		err.MemberName = next.GetName()
 		return err
 	}
 	return nil
 }
 
-// claimant returns the member with this uid, if it is one that can hold claims.
-func claimant(v View, uid string) (*storev1.Member, error) {
+// claimingMember returns the member with this uid, if it is one that can hold claims.
+func claimingMember(v View, uid string) (*storev1.Member, error) {
 	m, err := LiveMember(v, uid)
 	if err == nil && m.GetExternal() {
 		return nil, api.Invalid("memberUid", "names the external member %q, which cannot hold claims; register it without \"external\"", m.GetName())
@@ -103,27 +104,20 @@ func mayHold(m *storev1.Member) bool {
 	return m.GetActivity() == tenurev1.Member_ACTIVE && !m.GetExternal() && !m.GetEvicted()
 }
 
-// Waitable reports whether a refusal of [Acquire] is one that `wait` sits out.
-func Waitable(err error) bool {
-	reason := api.ReasonOf(err)
-	return reason == api.ReasonClaimHeld || reason == api.ReasonClaimDraining
-}
-
-// IsConflict reports whether a refusal of one of agent's members counts as a conflict.
-func IsConflict(refusal *api.Error, agent string) bool {
-	return refusal.Reason == api.ReasonSourceConflict || refusal.Reason == api.ReasonClaimHeld && refusal.Agent != agent
-}
-
 func (r Record) setTerms(terms Terms) {
-	r.Sticky, r.Priority = terms.Sticky || r.Source != "", terms.Priority
+	r.Sticky = terms.Sticky || r.Source != ""
+	r.Priority = terms.Priority
 	r.recordSource(terms.Source)
-	if r.Inherited = r.Config != nil; terms.Config != nil {
+	r.Inherited = r.Config != nil // left by an earlier owner
+	if terms.Config != nil {
 		r.setOwnConfig(terms.Config)
 	}
 }
 
 func (r Record) setOwnConfig(config []byte) {
-	r.Config, r.ConfigId, r.Configured, r.Inherited = config, "", true, false
+	r.Config, r.ConfigId = config, ""
+	r.Configured = true
+	r.Inherited = false
 }
 
 func (r Record) recordSource(source string) (changed bool) {
@@ -146,7 +140,7 @@ func (r Record) checkSource(terms Terms) error {
 		"%s is made from source %q, so it cannot also be made from %q; give one of them another target", r.Object, r.Source, terms.Source)
 }
 
-func (r Record) held() error {
+func (r Record) heldError() error {
 	if r.Policy != nil {
 		return r.refusal(api.ReasonClaimHeld, "%s belongs to agent %q by policy %q; change the policy, or acquire it with \"preempt\"",
 			r.Object, r.Agent, api.PolicyNameFromProto(r.Policy))

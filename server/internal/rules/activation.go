@@ -3,7 +3,6 @@ package rules
 import (
 	"crypto/sha256"
 	"encoding/base64"
-	"slices"
 
 	"google.golang.org/protobuf/proto"
 
@@ -28,6 +27,7 @@ func Pending(s storeinfo.Summary, p *storev1.Policy) bool {
 }
 
 // configDue reports whether the owning policy's config is to be applied without being asked for.
+// If earned is set, it names the config that was waiting when a user last changed the object.
 func (r Record) configDue(p *storev1.Policy, earned *string) bool {
 	return p.GetActivation() == tenurev1.Policy_IMMEDIATE ||
 		p.GetActivation() == tenurev1.Policy_LAZY_AFTER_FIRST && !r.Configured ||
@@ -37,7 +37,8 @@ func (r Record) configDue(p *storev1.Policy, earned *string) bool {
 
 func (r Record) applyConfig(p *storev1.Policy) (changed bool) {
 	changed = Pending(r.Summary(), p)
-	r.Config, r.ConfigId, r.Configured = nil, p.GetConfigId(), r.Configured || p.GetConfigId() != ""
+	r.Config, r.ConfigId = nil, p.GetConfigId()
+	r.Configured = r.Configured || r.ConfigId != ""
 	return changed
 }
 
@@ -52,13 +53,22 @@ func Activate(r Record, name api.PolicyName) (changed bool) {
 const rolloutSteps = 32
 
 // Step returns a copy of a policy's rollouts that has a step with this request ID, and that step.
-func Step(stored *storev1.Rollouts, p *storev1.Policy, requestID string) (*storev1.Rollouts, *storev1.Rollouts_Step) {
+// It refuses to go on with a step that began with another config.
+func Step(stored *storev1.Rollouts, p *storev1.Policy, requestID string) (*storev1.Rollouts, *storev1.Rollouts_Step, error) {
 	rollouts := &storev1.Rollouts{}
 	proto.Merge(rollouts, stored)
-	if i := slices.IndexFunc(rollouts.Steps, func(s *storev1.Rollouts_Step) bool { return s.GetRequestId() == requestID }); i >= 0 {
-		return rollouts, rollouts.Steps[i]
+	for _, step := range rollouts.Steps {
+		if step.GetRequestId() != requestID {
+			continue
+		}
+		if step.ConfigId != p.GetConfigId() {
+			return nil, nil, api.Errorf(api.ReasonEtagMismatch,
+				"the config of policy %q has changed since request %q activated %d objects; look at the new one, and activate it with a new requestId",
+				NameOf(p), requestID, step.Activated)
+		}
+		return rollouts, step, nil
 	}
 	step := &storev1.Rollouts_Step{RequestId: requestID, ConfigId: p.GetConfigId()}
 	rollouts.Steps = append(rollouts.Steps[max(0, len(rollouts.Steps)-rolloutSteps+1):], step)
-	return rollouts, step
+	return rollouts, step, nil
 }

@@ -19,7 +19,7 @@ func activationCases(a tenurev1.Policy_Activation) []activationCase {
 	p := func(config string) step { return apply(policy("p", "a", activated(a), giving(config))) }
 	rival := apply(policy("q", "b", always, ranked(1), activated(a), giving("c2")))
 	created := func(d time.Duration) step {
-		return func(w *world) string { return sight(rules.Sighting{CreateTime: w.now.Add(d)})(w) }
+		return func(w *world) string { return observe(rules.Observation{CreateTime: w.now.Add(d)})(w) }
 	}
 	first := all(p("c1"), seen)
 	waiting, holding := all(first, p("c2")), all(first, acquire("a1", plain))
@@ -43,8 +43,8 @@ func activationCases(a tenurev1.Policy_Activation) []activationCase {
 		{"then a new fingerprint", []step{waiting, edited}, "c2", "c2", "c2"},
 		{"then a user's label", []step{waiting, relabelled}, "c2", "c2", "c2"},
 		{"then an internal label",
-			[]step{waiting, sight(rules.Sighting{Labels: map[string]string{"tier": "front", "tenure.internal/x": "y"}})}, "c2", waits, waits},
-		{"then a repeated report", []step{waiting, seen, sight(rules.Sighting{UID: "u", Version: 9, Labels: front})}, "c2", waits, waits},
+			[]step{waiting, observe(rules.Observation{Labels: map[string]string{"tier": "front", "tenure.internal/x": "y"}})}, "c2", waits, waits},
+		{"then a repeated report", []step{waiting, seen, observe(rules.Observation{UID: "u", Version: 9, Labels: front})}, "c2", waits, waits},
 		{"then a restart", []step{holding, p("c2"), expire("a1"), acquire("a2", plain)}, "c2", waits, waits},
 		{"then activated", []step{waiting, activate("p")}, "c2", "c2", "c2"},
 		{"then another is activated", []step{waiting, apply(policy("r", "a", giving("c3"))), activate("r")}, "c2", waits, waits},

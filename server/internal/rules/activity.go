@@ -30,7 +30,7 @@ func Arrange(a *storev1.Agent, roster []*storev1.Member, p Progress, now time.Ti
 	single := a.GetMode() == tenurev1.Agent_SINGLE_ACTIVE
 	best := Best(a, roster, now)
 	occupied := single && slices.ContainsFunc(roster, working)
-	turn := func(m *storev1.Member, activity tenurev1.Member_Activity) *storev1.Member {
+	change := func(m *storev1.Member, activity tenurev1.Member_Activity) *storev1.Member {
 		next := proto.CloneOf(m)
 		next.Activity = activity
 		changed = append(changed, next)
@@ -41,14 +41,14 @@ func Arrange(a *storev1.Agent, roster []*storev1.Member, p Progress, now time.Ti
 		wanted := !p.OnHold() && !frozen(a, m, now) && (!single || m == best || m.GetEvicted())
 		switch activity := m.GetActivity(); {
 		case activity == tenurev1.Member_ACTIVE && !wanted:
-			next := turn(m, tenurev1.Member_PAUSING)
-			next.PauseTimeout = patience(a, m).Milliseconds()
-			next.PauseCause, _ = obstacle(a, m, best, now)
+			next := change(m, tenurev1.Member_PAUSING)
+			next.PauseTimeout = timeToStop(a, m).Milliseconds()
+			next.PauseCause, _ = pauseCause(a, m, best, now)
 		case activity == tenurev1.Member_PAUSING && now.Sub(p.ActivitySince(m.GetUid())).Milliseconds() >= m.GetPauseTimeout():
-			turn(m, tenurev1.Member_PAUSED)
+			change(m, tenurev1.Member_PAUSED)
 		// Holds that its pause ended must be stored as ended, or they would come back to life.
 		case activity == tenurev1.Member_PAUSED && wanted && !m.GetEvicted() && !occupied && !p.Holding(m.GetUid()):
-			turn(m, tenurev1.Member_ACTIVE).ActiveToken = 0
+			change(m, tenurev1.Member_ACTIVE).ActiveToken = 0
 		}
 	}
 	return changed
@@ -75,9 +75,9 @@ func Best(a *storev1.Agent, roster []*storev1.Member, now time.Time) (best *stor
 			continue
 		}
 		if best == nil || cmp.Or(
-			rank(!m.GetReport().GetUnhealthy())-rank(!best.GetReport().GetUnhealthy()),
+			oneIf(!m.GetReport().GetUnhealthy())-oneIf(!best.GetReport().GetUnhealthy()),
 			cmp.Compare(m.GetPriority(), best.GetPriority()),
-			rank(working(m))-rank(working(best)),
+			oneIf(working(m))-oneIf(working(best)),
 			cmp.Compare(best.GetSeniority(), m.GetSeniority()),
 		) > 0 {
 			best = m
@@ -86,8 +86,8 @@ func Best(a *storev1.Agent, roster []*storev1.Member, now time.Time) (best *stor
 	return best
 }
 
-func rank(good bool) int {
-	if good {
+func oneIf(yes bool) int {
+	if yes {
 		return 1
 	}
 	return 0
@@ -121,7 +121,7 @@ func PausedBy(v View, m *storev1.Member, now time.Time) (cause string, endTime i
 	if a.GetMode() == tenurev1.Agent_SINGLE_ACTIVE {
 		roster = v.Roster(a.GetName())
 	}
-	if cause, endTime = obstacle(a, m, Best(a, roster, now), now); cause != "" {
+	if cause, endTime = pauseCause(a, m, Best(a, roster, now), now); cause != "" {
 		return cause, endTime
 	}
 	if m.GetActivity() == tenurev1.Member_PAUSING {
@@ -134,8 +134,8 @@ func PausedBy(v View, m *storev1.Member, now time.Time) (cause string, endTime i
 	return "", 0
 }
 
-// obstacle names the freeze or the better member that stands in a member's way now, if one does.
-func obstacle(a *storev1.Agent, m, best *storev1.Member, now time.Time) (cause string, endTime int64) {
+// pauseCause names the freeze or the better member that stands in a member's way now, if one does.
+func pauseCause(a *storev1.Agent, m, best *storev1.Member, now time.Time) (cause string, endTime int64) {
 	switch f := a.GetFreeze(); {
 	case frozen(a, m, now) && f.GetMessage() != "":
 		return "freeze: " + f.GetMessage(), f.GetEndTime()

@@ -16,8 +16,8 @@ const (
 	sharded   = tenurev1.Agent_SHARDED
 )
 
-// verdictOn writes the refusal, or else the agent's mode and whether there is something to store.
-func verdictOn(before, after *storev1.Agent, err error) string {
+// describeChange writes the refusal, or else the agent's mode and whether there is something to store.
+func describeChange(before, after *storev1.Agent, err error) string {
 	switch {
 	case err != nil:
 		return string(api.ReasonOf(err))
@@ -42,7 +42,7 @@ func TestJoin(t *testing.T) {
 		{&storev1.Agent{Mode: sharded}, allActive, "MODE_MISMATCH"},
 	} {
 		joined, err := rules.Join(c.agent, "a", c.mode, time.Unix(1e9, 0))
-		if got := verdictOn(c.agent, joined, err); got != c.want {
+		if got := describeChange(c.agent, joined, err); got != c.want {
 			t.Errorf("%v as %s: got %s, want %s", c.agent, c.mode, got, c.want)
 		}
 	}
@@ -64,7 +64,7 @@ func TestApplyAgent(t *testing.T) {
 	} {
 		w := newWorld()
 		applied, err := rules.ApplyAgent(w, c.settings, w.now)
-		if got := verdictOn(w.Agent(c.settings.Name), applied, err); got != c.want {
+		if got := describeChange(w.Agent(c.settings.Name), applied, err); got != c.want {
 			t.Errorf("%v: got %s, want %s", c.settings, got, c.want)
 		}
 	}

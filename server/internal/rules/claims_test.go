@@ -153,21 +153,3 @@ func TestOnlyOldFreeClaimsAreSwept(t *testing.T) {
 		t.Error("a free claim must be sweepable once the cutoff has passed it, and no sooner")
 	}
 }
-
-func TestWhichRefusalsAreConflicts(t *testing.T) {
-	for _, c := range []struct {
-		reason api.Reason
-		owner  string
-		want   bool
-	}{
-		{api.ReasonClaimHeld, "b", true},
-		{api.ReasonClaimHeld, "a", false},
-		{api.ReasonSourceConflict, "a", true},
-		{api.ReasonNotAssigned, "a", false},
-		{api.ReasonClaimDraining, "b", false},
-	} {
-		if got := rules.IsConflict(&api.Error{Reason: c.reason, Agent: c.owner}, "a"); got != c.want {
-			t.Errorf("%s of agent a by %s: got %t", c.reason, c.owner, got)
-		}
-	}
-}

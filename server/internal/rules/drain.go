@@ -1,15 +1,32 @@
 package rules
 
 import (
+	"cmp"
 	"time"
 
 	storev1 "github.com/tenure-cp/tenure/gen/tenure/store/v1"
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
 )
 
-// patience is how long a member gets to let go or to pause. It is never less than
+// timeToStop is how long a member gets to let go or to pause. It is never less than
 // the TTL: by then a member that has heard nothing has stopped by its own clock.
-func patience(a *storev1.Agent, m *storev1.Member) time.Duration { return max(DrainTimeout(a), TTL(m)) }
+func timeToStop(a *storev1.Agent, m *storev1.Member) time.Duration {
+	return max(DrainTimeout(a), TTL(m))
+}
+
+// ShortestTimeout returns the shortest timeout among a member's drains and its pause, or 0 if it has none.
+// Each keeps the timeout that it began with, which the agent's may differ from by now.
+func ShortestTimeout(m *storev1.Member, shortestDrain time.Duration) time.Duration {
+	switch m.GetActivity() {
+	case tenurev1.Member_PAUSED:
+		return 0
+	case tenurev1.Member_PAUSING:
+		pause := time.Duration(m.GetPauseTimeout()) * time.Millisecond
+		return min(cmp.Or(shortestDrain, pause), pause)
+	default:
+		return shortestDrain
+	}
+}
 
 // beginDrain asks a live holder to let go, unless it has been asked already.
 func (r Record) beginDrain(v View, cause tenurev1.Claim_Reason, now time.Time) {
@@ -17,7 +34,7 @@ func (r Record) beginDrain(v View, cause tenurev1.Claim_Reason, now time.Time) {
 		return
 	}
 	holder, _ := v.Member(r.HolderUid)
-	timeout := patience(v.Agent(r.Agent), holder)
+	timeout := timeToStop(v.Agent(r.Agent), holder)
 	r.Drain = &storev1.Drain{Cause: cause, Timeout: timeout.Milliseconds(), Deadline: now.Add(timeout).UnixMilli()}
 	r.Reason = cause
 }
@@ -33,11 +50,11 @@ func (r Record) handOver(v View, cause tenurev1.Claim_Reason, now time.Time, cho
 	}
 	r.beginDrain(v, cause, now)
 	choose(r.Drain)
-	r.explainDrain()
+	r.updateDrainReason()
 }
 
-// explainDrain sets the reason to whichever of the drain's causes will decide its successor.
-func (r Record) explainDrain() {
+// updateDrainReason sets the reason to whichever of the drain's causes will decide its successor.
+func (r Record) updateDrainReason() {
 	switch d := r.Drain; {
 	case d.GetOrder().GetToAgent() != "":
 		r.Reason = tenurev1.Claim_TRANSFERRED
@@ -57,11 +74,11 @@ func (r Record) endHold(reason tenurev1.Claim_Reason, now time.Time) {
 	switch order, p := d.GetOrder(), d.GetPreemption(); {
 	case order.GetToAgent() != "":
 		r.Sticky = true
-		r.arrive(order.GetToAgent(), order.GetToMemberUid(), tenurev1.Claim_TRANSFERRED, order.GetActor(), now)
+		r.giveTo(order.GetToAgent(), order.GetToMemberUid(), tenurev1.Claim_TRANSFERRED, order.GetActor(), now)
 	case p != nil:
 		r.Policy = nil
 		r.setTerms(Terms{Sticky: p.GetSticky(), Source: p.GetSource(), Priority: p.GetPriority(), Config: p.Config})
-		r.arrive(p.GetAgent(), p.GetMemberUid(), tenurev1.Claim_PREEMPTED, "", now)
+		r.giveTo(p.GetAgent(), p.GetMemberUid(), tenurev1.Claim_PREEMPTED, "", now)
 	case order != nil:
 		r.Sticky = false
 		r.drop(tenurev1.Claim_REVOKED, order.GetActor(), now)
@@ -74,7 +91,7 @@ func (r Record) endHold(reason tenurev1.Claim_Reason, now time.Time) {
 	}
 }
 
-// TimeOut ends a drain that has lasted for its timeout. The caller keeps the time.
+// TimeOut ends a drain that has lasted for its timeout. The caller checks that it has.
 func TimeOut(r Record, now time.Time) (changed bool) {
 	if r.Drain == nil {
 		return false
@@ -94,7 +111,7 @@ func Successor(v View, r Record) *tenurev1.Claim_Successor {
 	case r.Drain == nil:
 		return nil
 	}
-	agent, endsDirectClaim := r.Agent, r.direct() && (order != nil || !r.Sticky)
+	agent, endsDirectClaim := r.Agent, r.isDirect() && (order != nil || !r.Sticky)
 	if r.Policy != nil || endsDirectClaim {
 		winner, _ := r.winner(r.Drain.GetForfeited())
 		if agent = winner.agent(); agent == "" {

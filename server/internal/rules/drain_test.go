@@ -4,6 +4,8 @@ import (
 	"testing"
 	"time"
 
+	storev1 "github.com/tenure-cp/tenure/gen/tenure/store/v1"
+	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
 	"github.com/tenure-cp/tenure/server/internal/rules"
 )
 
@@ -100,4 +102,23 @@ func TestDrainTimeout(t *testing.T) {
 		{"only a drain has one", []step{acquire("a1", plain), decision(func(w *world, r rules.Record) (bool, error) { return rules.TimeOut(r, w.now), nil })},
 			"unchanged", "HELD a a1#1 ACQUIRED"},
 	})
+}
+
+func TestShortestTimeout(t *testing.T) {
+	const pause = 20 * time.Second
+	for _, c := range []struct {
+		activity    tenurev1.Member_Activity
+		drain, want time.Duration
+	}{
+		{tenurev1.Member_ACTIVE, 0, 0},
+		{tenurev1.Member_ACTIVE, time.Minute, time.Minute},
+		{tenurev1.Member_PAUSING, 0, pause},
+		{tenurev1.Member_PAUSING, time.Minute, pause},
+		{tenurev1.Member_PAUSING, time.Second, time.Second},
+		{tenurev1.Member_PAUSED, time.Minute, 0},
+	} {
+		if got := rules.ShortestTimeout(&storev1.Member{Activity: c.activity, PauseTimeout: pause.Milliseconds()}, c.drain); got != c.want {
+			t.Errorf("%+v: got %s", c, got)
+		}
+	}
 }

@@ -12,7 +12,7 @@ import (
 // Explain says why each policy for a settled record's kind, or a similar one, has won or lost it. The winner comes first.
 func Explain(r Record) (candidates []*tenurev1.ExplainObjectResponse_Candidate) {
 	e := explainer{Record: r, object: r.Object.Canonical()}
-	if !r.direct() && r.Drain.GetPreemption() == nil {
+	if !r.isDirect() && r.Drain.GetPreemption() == nil {
 		e.winner, _ = r.winner(r.Drain.GetForfeited())
 	}
 	for stored := range r.Policies.All() {
@@ -52,7 +52,7 @@ func (e explainer) misses(p *policy) (misses []string, forKind bool) {
 		}
 	}
 	for _, s := range p.Selectors {
-		if why := missOfKind(s, e.object, e.Object); why != "" && !slices.Contains(misses, why) {
+		if why := mismatchOfKind(s, e.object, e.Object); why != "" && !slices.Contains(misses, why) {
 			misses = append(misses, why)
 		}
 	}
@@ -67,7 +67,7 @@ func (e explainer) reason(p *policy, misses []string) string {
 		return "it does not match: " + strings.Join(misses, ", or ")
 	case e.Drain.GetPreemption() != nil:
 		return fmt.Sprintf("it matches, but agent %q is taking the object over with a direct claim", e.Drain.GetPreemption().GetAgent())
-	case e.direct():
+	case e.isDirect():
 		return fmt.Sprintf("it matches, but agent %q has a direct claim, which policies leave alone", e.Agent)
 	}
 	own, won := p.match(e.object, e.Facts.Labels), e.winner.match(e.object, e.Facts.Labels)

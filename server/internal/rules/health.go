@@ -30,20 +30,24 @@ type Census struct {
 	clusterIDs                   map[string]bool
 }
 
-// Count adds one of an agent's members, live or not, and returns its health.
-func (c *Census) Count(a *storev1.Agent, m *storev1.Member, live bool, now time.Time) tenurev1.Member_Health {
+// Count adds one of an agent's members, live or not.
+func (c *Census) Count(a *storev1.Agent, m *storev1.Member, live bool, now time.Time) {
 	health, _ := Health(a, m, live, now)
 	c.listed++
-	c.live += rank(live)
-	c.ready += rank(health == tenurev1.Member_READY)
-	c.unknown += rank(health == tenurev1.Member_UNKNOWN)
+	c.live += oneIf(live)
+	c.ready += oneIf(health == tenurev1.Member_READY)
+	c.unknown += oneIf(health == tenurev1.Member_UNKNOWN)
 	if id := m.GetReport().GetClusterId(); live && id != "" {
 		if c.clusterIDs == nil {
 			c.clusterIDs = map[string]bool{}
 		}
 		c.clusterIDs[id] = true
 	}
-	return health
+}
+
+// Counts returns how many of the members have each health.
+func (c *Census) Counts() *tenurev1.MemberCounts {
+	return &tenurev1.MemberCounts{Ready: int32(c.ready), Unknown: int32(c.unknown), NotReady: int32(c.listed - c.ready - c.unknown)}
 }
 
 // Problems says what an operator should know of an agent, which may be nil, whose members have been
@@ -64,8 +68,8 @@ func (c *Census) Problems(a *storev1.Agent, ownsClaims bool) (problems []string)
 	return problems
 }
 
-// verdict is a condition without its type.
-type verdict struct{ status, reason, message string }
+// condition is one of an agent's conditions, without its type.
+type condition struct{ status, reason, message string }
 
 // The statuses of a condition, as in Kubernetes.
 const (
@@ -74,49 +78,49 @@ const (
 	isUnknown = "Unknown"
 )
 
-// Conditions returns the verdicts on an agent whose members have been counted.
+// Conditions returns the conditions of an agent whose members have been counted.
 func (c *Census) Conditions(a *storev1.Agent) []*tenurev1.Agent_Condition {
 	quorate, allReady := c.readiness(int(a.GetExpectedMembers()))
-	return []*tenurev1.Agent_Condition{quorate.of("Quorate"), allReady.of("AllMembersReady"), c.mismatch().of("ClusterIDMismatch")}
+	return []*tenurev1.Agent_Condition{quorate.withType("Quorate"), allReady.withType("AllMembersReady"), c.mismatch().withType("ClusterIDMismatch")}
 }
 
-func (v verdict) of(conditionType string) *tenurev1.Agent_Condition {
+func (v condition) withType(conditionType string) *tenurev1.Agent_Condition {
 	return &tenurev1.Agent_Condition{Type: conditionType, Status: v.status, Reason: v.reason, Message: v.message}
 }
 
-func (c *Census) readiness(expected int) (quorate, allReady verdict) {
+func (c *Census) readiness(expected int) (quorate, allReady condition) {
 	// A count of whoever happens to be there proves nothing.
 	if expected == 0 {
-		v := verdict{isUnknown, "NoExpectedMembers", "set expectedMembers to say how many members the agent should have"}
+		v := condition{isUnknown, "NoExpectedMembers", "set expectedMembers to say how many members the agent should have"}
 		return v, v
 	}
 	if c.listed == 0 {
-		v := verdict{isUnknown, "NoMembers", "the agent has no members"}
+		v := condition{isUnknown, "NoMembers", "the agent has no members"}
 		return v, v
 	}
 	count := fmt.Sprintf("%d of %d members are ready, and %d unknown", c.ready, expected, c.unknown)
 	switch {
 	case 2*c.ready > expected:
-		quorate = verdict{isTrue, "MajorityReady", count}
+		quorate = condition{isTrue, "MajorityReady", count}
 	case 2*(c.ready+c.unknown) > expected:
-		quorate = verdict{isUnknown, "MembersUnknown", count}
+		quorate = condition{isUnknown, "MembersUnknown", count}
 	default:
-		quorate = verdict{isFalse, "MajorityNotReady", count}
+		quorate = condition{isFalse, "MajorityNotReady", count}
 	}
 	if c.ready >= expected {
-		return quorate, verdict{isTrue, "AllMembersReady", count}
+		return quorate, condition{isTrue, "AllMembersReady", count}
 	}
-	return quorate, verdict{isFalse, "NotAllMembersReady", count}
+	return quorate, condition{isFalse, "NotAllMembersReady", count}
 }
 
-func (c *Census) mismatch() verdict {
+func (c *Census) mismatch() condition {
 	const shown = 5
 	switch ids := slices.Sorted(maps.Keys(c.clusterIDs)); len(ids) {
 	case 0:
-		return verdict{isUnknown, "NoClusterID", "no live member reports a cluster ID"}
+		return condition{isUnknown, "NoClusterID", "no live member reports a cluster ID"}
 	case 1:
-		return verdict{isFalse, "ClusterIDsAgree", fmt.Sprintf("every live member that reports a cluster ID reports %q", ids[0])}
+		return condition{isFalse, "ClusterIDsAgree", fmt.Sprintf("every live member that reports a cluster ID reports %q", ids[0])}
 	default:
-		return verdict{isTrue, "ClusterIDsDiffer", fmt.Sprintf("live members report %d cluster IDs: %q", len(ids), ids[:min(len(ids), shown)])}
+		return condition{isTrue, "ClusterIDsDiffer", fmt.Sprintf("live members report %d cluster IDs: %q", len(ids), ids[:min(len(ids), shown)])}
 	}
 }

@@ -19,7 +19,7 @@ func conditions(expected int32, members string) map[string]string {
 		state, clusterID, _ := strings.Cut(member, ":")
 		m := &storev1.Member{Report: &tenurev1.Report{ClusterId: clusterID, Unhealthy: state == "sick"}}
 		if state == "gone" {
-			m = rules.Mourn(m, now.Add(-time.Hour))
+			m = rules.RecordDeath(m, now.Add(-time.Hour))
 		}
 		census.Count(agent, m, state == "ready" || state == "sick", now)
 	}

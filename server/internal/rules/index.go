@@ -34,7 +34,7 @@ type filed struct {
 var seed = maphash.MakeSeed()
 
 func scopeHash(o api.Object, preempting bool) uint64 {
-	return maphash.Comparable(seed, [...]string{o.Group, o.Kind, o.Cluster, o.Namespace}) + uint64(rank(preempting))
+	return maphash.Comparable(seed, [...]string{o.Group, o.Kind, o.Cluster, o.Namespace}) + uint64(oneIf(preempting))
 }
 
 func nameTrait(name string) uint64 { return maphash.Comparable(seed, [...]string{"name", name, ""}) }

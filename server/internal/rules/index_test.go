@@ -128,13 +128,13 @@ func TestTheIndexAgreesWithANaiveMatcher(t *testing.T) {
 			}
 			check()
 			labels = t.labels()
-			sight(rules.Sighting{Labels: labels})(t.w)
+			observe(rules.Observation{Labels: labels})(t.w)
 			check()
 
 			// The set that those changes started from is as it was.
 			fresh := newWorld()
 			fresh.policies = older
-			sight(rules.Sighting{Labels: labels})(fresh)
+			observe(rules.Observation{Labels: labels})(fresh)
 			if want := naiveOwner(olderPolicies, api.PolicyName{}, labels); api.PolicyNameFromProto(fresh.read().Policy) != want {
 				t.Fatalf("an older set gave %s, want policy %q", fresh.ownership(), want)
 			}
@@ -147,7 +147,7 @@ func TestTheOrderWithinACallNeverMatters(t *testing.T) {
 	rapid.Check(t, func(rt *rapid.T) {
 		t, other := &trial{T: rt, w: newWorld()}, newWorld()
 		for range 6 {
-			call, first := t.call(), all(sight(rules.Sighting{Labels: t.labels()}), pick(t, "then", loops, acquire("a1", plain), letGo(false)))
+			call, first := t.call(), all(observe(rules.Observation{Labels: t.labels()}), pick(t, "then", loops, acquire("a1", plain), letGo(false)))
 			all(first, apply(call...))(t.w)
 			all(first, apply(rapid.Permutation(call).Draw(rt, "order")...))(other)
 			if !proto.Equal(t.w.stored, other.stored) {
@@ -182,7 +182,7 @@ func BenchmarkReport(b *testing.B) {
 					id := ids[i*7919%n] // a stride, so that the last report has not warmed the way
 					r := rules.NewRecord(api.Object{Kind: "ConfigMap", Namespace: id, Name: id}, &storev1.Record{})
 					r.Policies = w.policies
-					if rules.Report(w, r, rules.Sighting{Labels: map[string]string{"all": "yes", "app": id}}, w.now); r.Policy == nil {
+					if rules.Report(w, r, rules.Observation{Labels: map[string]string{"all": "yes", "app": id}}, w.now); r.Policy == nil {
 						b.Fatalf("no policy matched %s", id)
 					}
 				}

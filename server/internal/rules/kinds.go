@@ -67,7 +67,7 @@ func SplitKind(o api.Object) api.Object {
 // SimilarKinds reports whether someone who writes one canonical kind may mean the other, whatever their groups.
 func SimilarKinds(a, b string) bool {
 	a, b = bareKind(a), bareKind(b)
-	return a == b || standsFor(a, b) || standsFor(b, a) || oneSlipApart(a, b)
+	return a == b || standsFor(a, b) || standsFor(b, a) || oneTypoApart(a, b)
 }
 
 func bareKind(kind string) string {
@@ -84,9 +84,9 @@ func standsFor(word, kind string) bool {
 	return endsInY && word == stem+"ies" || word == kubernetesKinds[kind].short
 }
 
-// oneSlipApart reports whether two words differ by one letter that is wrong, missing or swapped with the next.
+// oneTypoApart reports whether two words differ by one letter that is wrong, missing or swapped with the next.
 // Short words that differ so little are mostly different words.
-func oneSlipApart(a, b string) bool {
+func oneTypoApart(a, b string) bool {
 	const shortestWord = 6
 	if len(a) < len(b) {
 		a, b = b, a
@@ -103,20 +103,20 @@ func oneSlipApart(a, b string) bool {
 	return len(a) < 2 || a[1:] == b[1:] || a[0] == b[1] && a[1] == b[0] && a[2:] == b[2:]
 }
 
-// Readings returns an object as it is given, and the objects that messages write the same way.
+// Interpretations returns an object as it is given, and the objects that messages write the same way.
 // A message has the namespace and the cluster around the name, as in "prod/web@west".
-func Readings(o api.Object) []api.Object {
-	readings := []api.Object{o}
+func Interpretations(o api.Object) []api.Object {
+	objects := []api.Object{o}
 	if at := strings.LastIndexByte(o.Name, '@'); at > 0 {
 		inCluster := o
 		inCluster.Name, inCluster.Cluster = o.Name[:at], o.Name[at+1:]
-		readings = append(readings, inCluster)
+		objects = append(objects, inCluster)
 	}
-	for _, reading := range slices.Clone(readings) {
-		if namespace, name, ok := strings.Cut(reading.Name, "/"); ok {
-			reading.Namespace, reading.Name = namespace, name
-			readings = append(readings, reading)
+	for _, meant := range slices.Clone(objects) {
+		if namespace, name, ok := strings.Cut(meant.Name, "/"); ok {
+			meant.Namespace, meant.Name = namespace, name
+			objects = append(objects, meant)
 		}
 	}
-	return readings
+	return objects
 }

@@ -8,9 +8,9 @@ import (
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
 )
 
-// occasion is what a match is made for. Its zero value is anything but a report.
-type occasion struct {
-	newObject bool      // it has no claim on its policy
+// objectChange is what a report has shown to be new about an object. It is zero for a match that no report caused.
+type objectChange struct {
+	newObject bool      // another object has taken the name, so the former one's policy has no right to keep it
 	edited    bool      // by a user
 	created   time.Time // if this is its first report, and that says when it was created
 }
@@ -37,8 +37,12 @@ func (r Record) winner(forfeited bool) (winner *policy, lost bool) {
 
 // match gives a record to the policy that should own it, and applies that policy's
 // config if it is due. A live holder of another agent drains first.
-func (r Record) match(v View, on occasion, now time.Time) (changed bool) {
-	if r.direct() || r.Policy == nil && !r.Reported() {
+//
+// A report may come long before the drain that it causes has ended. So the drain keeps two things that only the
+// report knew: whether the owning policy has forfeited its right to keep the object, and which lazy config a
+// user's change has earned. The match that follows the drain reads them back.
+func (r Record) match(v View, on objectChange, now time.Time) (changed bool) {
+	if r.isDirect() || r.Policy == nil && !r.Reported() {
 		return false
 	}
 	winner, lost := r.winner(on.newObject || r.next.forfeited || r.Drain.GetForfeited())
@@ -59,17 +63,19 @@ func (r Record) match(v View, on occasion, now time.Time) (changed bool) {
 	}
 	changed = r.reviseCause(reason)
 	if r.Drain.GetForfeited() {
-		r.Drain.Forfeited, changed = false, true
+		r.Drain.Forfeited = false
+		changed = true
 	}
 	r.next.forfeited, r.next.earned = false, nil
 	if winner == nil {
 		return r.leaveUnowned(reason, now)
 	}
 	if name := NameOf(winner.Policy); name != api.PolicyNameFromProto(r.Policy) {
-		r.Policy, changed = name.Proto(), true
+		r.Policy = name.Proto()
+		changed = true
 	}
 	if winner.Agent != r.Agent {
-		r.arrive(winner.Agent, "", reason, "", now)
+		r.giveTo(winner.Agent, "", reason, "", now)
 		changed = true
 	}
 	if r.configDue(winner.Policy, earned) {
@@ -85,7 +91,7 @@ func (r Record) reviseCause(reason tenurev1.Claim_Reason) (changed bool) {
 		return false
 	case tenurev1.Claim_POLICY_MATCHED, tenurev1.Claim_NO_POLICY_MATCHES, tenurev1.Claim_FORGOTTEN:
 		r.Drain.Cause = reason
-		r.explainDrain()
+		r.updateDrainReason()
 		return true
 	default:
 		return false
@@ -107,14 +113,15 @@ func (r Record) reasonFor(winner *policy) tenurev1.Claim_Reason {
 // there was none, so that one filter lists every object that lacks an owner.
 func (r Record) leaveUnowned(reason tenurev1.Claim_Reason, now time.Time) (changed bool) {
 	changed = r.Policy != nil || r.Reason != reason
-	if r.Reason = reason; r.Policy != nil {
+	r.Reason = reason
+	if r.Policy != nil {
 		r.Policy, r.Sticky = nil, false
 		r.drop(reason, "", now)
 	}
 	return changed
 }
 
-// activates reports whether the occasion is a user's change that a lazy policy waits for.
-func (on occasion) activates(p *storev1.Policy) bool {
+// activates reports whether this is a user's change, which a lazy policy waits for.
+func (on objectChange) activates(p *storev1.Policy) bool {
 	return on.edited && (on.created.IsZero() || on.created.Unix() >= time.UnixMilli(p.GetConfigTime()).Unix())
 }

@@ -29,9 +29,9 @@ func runPolicyCases(t *testing.T, cases []policyCase) {
 func TestReportAndForget(t *testing.T) {
 	const owned = "RESERVED a p c1"
 	at := func(uid string, version int64) step {
-		return sight(rules.Sighting{UID: uid, Version: version, Labels: front})
+		return observe(rules.Observation{UID: uid, Version: version, Labels: front})
 	}
-	bare := func(version int64) step { return sight(rules.Sighting{Version: version}) }
+	bare := func(version int64) step { return observe(rules.Observation{Version: version}) }
 	p := apply(policy("p", "a", labelled(front), giving("c1")))
 	runPolicyCases(t, []policyCase{
 		{"policies match only what is reported", []step{p}, "", "FREE"},

@@ -1,8 +1,11 @@
 package rules
 
 import (
+	"cmp"
+	"fmt"
 	"time"
 
+	"github.com/cespare/xxhash/v2"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/tenure-cp/tenure/api"
@@ -73,9 +76,9 @@ func Evict(m *storev1.Member, live bool) *storev1.Member {
 	return next
 }
 
-// Mourn returns what to store for a member whose lease has ended: m itself, a copy
+// RecordDeath returns what to store for a member whose lease has ended: m itself, a copy
 // that says when, or nil once it has been dead for long enough to forget.
-func Mourn(m *storev1.Member, now time.Time) *storev1.Member {
+func RecordDeath(m *storev1.Member, now time.Time) *storev1.Member {
 	if m.GetLeaseEndTime() == 0 {
 		next := proto.CloneOf(m)
 		next.LeaseEndTime = now.UnixMilli()
@@ -96,3 +99,9 @@ func deadFor(m *storev1.Member, now time.Time) time.Duration {
 
 // TTL returns the length of a member's lease.
 func TTL(m *storev1.Member) time.Duration { return time.Duration(m.GetTtlSeconds()) * time.Second }
+
+// DefaultName returns the name of a member that was given none. It is the same
+// for every try of one request, so that a retry finds its member.
+func DefaultName(m *storev1.Member) string {
+	return fmt.Sprintf("member-%016x", xxhash.Sum64String(cmp.Or(m.GetRequestId(), m.GetUid())))
+}

@@ -42,7 +42,7 @@ func TestHeartbeatStoresOnlyAChangedReport(t *testing.T) {
 
 func TestHealthLadder(t *testing.T) {
 	ended := time.Unix(1e9, 0)
-	mourned := rules.Mourn(&storev1.Member{}, ended)
+	recorded := rules.RecordDeath(&storev1.Member{}, ended)
 	for _, c := range []struct {
 		member *storev1.Member
 		live   bool
@@ -52,18 +52,18 @@ func TestHealthLadder(t *testing.T) {
 		{&storev1.Member{}, true, 0, "READY LeaseAlive"},
 		{&storev1.Member{Report: &tenurev1.Report{Unhealthy: true}}, true, 0, "NOT_READY ReportedUnhealthy"},
 		{&storev1.Member{}, false, time.Hour, "UNKNOWN LeaseExpired"},
-		{mourned, false, 5*time.Minute - time.Second, "UNKNOWN LeaseExpired"},
-		{mourned, false, 5 * time.Minute, "NOT_READY GracePeriodExceeded"},
+		{recorded, false, 5*time.Minute - time.Second, "UNKNOWN LeaseExpired"},
+		{recorded, false, 5 * time.Minute, "NOT_READY GracePeriodExceeded"},
 	} {
 		if health, reason := rules.Health(nil, c.member, c.live, ended.Add(c.after)); health.String()+" "+reason != c.want {
 			t.Errorf("%v after %v: got %v %s, want %s", c.member, c.after, health, reason, c.want)
 		}
 	}
-	impatient := &storev1.Agent{NotReadyAfter: time.Second.Milliseconds()}
-	if health, _ := rules.Health(impatient, mourned, false, ended.Add(time.Second)); health != tenurev1.Member_NOT_READY {
+	shortGrace := &storev1.Agent{NotReadyAfter: time.Second.Milliseconds()}
+	if health, _ := rules.Health(shortGrace, recorded, false, ended.Add(time.Second)); health != tenurev1.Member_NOT_READY {
 		t.Errorf("got %v after the agent's own notReadyAfter", health)
 	}
-	if rules.Mourn(mourned, ended.Add(23*time.Hour)) != mourned || rules.Mourn(mourned, ended.Add(24*time.Hour)) != nil {
+	if rules.RecordDeath(recorded, ended.Add(23*time.Hour)) != recorded || rules.RecordDeath(recorded, ended.Add(24*time.Hour)) != nil {
 		t.Error("a dead member's record must stay for 24 hours, and then go")
 	}
 }

@@ -74,7 +74,7 @@ func remove(name string) step {
 	return event(func(w *world) { w.change(nil, []api.PolicyName{rules.NameOf(policy(name, ""))}) })
 }
 
-func sight(s rules.Sighting) step {
+func observe(s rules.Observation) step {
 	return decision(func(w *world, r rules.Record) (bool, error) { return rules.Report(w, r, s, w.now), nil })
 }
 
@@ -96,9 +96,9 @@ func letGo(disown bool) step {
 var (
 	front = map[string]string{"tier": "front"}
 	// seen reports the object with the label tier=front, edited changes its content, and relabelled takes the label off.
-	seen       = sight(rules.Sighting{Labels: front})
-	edited     = sight(rules.Sighting{Labels: front, Fingerprint: "edited"})
-	relabelled = sight(rules.Sighting{})
+	seen       = observe(rules.Observation{Labels: front})
+	edited     = observe(rules.Observation{Labels: front, Fingerprint: "edited"})
+	relabelled = observe(rules.Observation{})
 )
 
 // ownership writes a claim's state, owner, policy and applied config, and who is next.

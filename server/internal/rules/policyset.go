@@ -2,6 +2,7 @@ package rules
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 	"time"
 
@@ -10,14 +11,17 @@ import (
 	"github.com/tenure-cp/tenure/api"
 	storev1 "github.com/tenure-cp/tenure/gen/tenure/store/v1"
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
+	"github.com/tenure-cp/tenure/internal/storeinfo"
 )
 
 // RevisePolicy returns what to store when settings are applied at a version of the
 // policy set. That is the stored policy itself, unless something changes.
 func RevisePolicy(stored, settings *storev1.Policy, version int64, now time.Time) *storev1.Policy {
 	next := proto.CloneOf(settings)
-	next.Preemption, next.Activation = cmp.Or(next.Preemption, tenurev1.Policy_NEVER), cmp.Or(next.Activation, tenurev1.Policy_IMMEDIATE)
-	next.CreateTime, next.ConfigTime = cmp.Or(stored.GetCreateTime(), now.UnixMilli()), stored.GetConfigTime()
+	next.Preemption = cmp.Or(next.Preemption, tenurev1.Policy_NEVER)
+	next.Activation = cmp.Or(next.Activation, tenurev1.Policy_IMMEDIATE)
+	next.CreateTime = cmp.Or(stored.GetCreateTime(), now.UnixMilli())
+	next.ConfigTime = stored.GetConfigTime()
 	next.Generation, next.Version = stored.GetGeneration(), stored.GetVersion()
 	if proto.Equal(next, stored) {
 		return stored
@@ -25,7 +29,8 @@ func RevisePolicy(stored, settings *storev1.Policy, version int64, now time.Time
 	if stored == nil || next.ConfigId != stored.GetConfigId() {
 		next.ConfigTime = now.UnixMilli()
 	}
-	next.Generation, next.Version = next.Generation+1, version
+	next.Generation++
+	next.Version = version
 	return next
 }
 
@@ -47,7 +52,8 @@ func Regions(policies []*storev1.Policy, version int64) (regions []*storev1.Regi
 				continue
 			}
 			scopes = slices.DeleteFunc(scopes, func(narrower api.Object) bool { return inScope(scope, narrower) })
-			if byKind[kind] = append(scopes, scope); len(scopes) == perKind {
+			byKind[kind] = append(scopes, scope)
+			if len(scopes) == perKind {
 				byKind[kind] = []api.Object{kind}
 			}
 		}
@@ -68,7 +74,8 @@ func InRegions(regions []*storev1.Region, o api.Object) bool {
 }
 
 // MustWait reports whether a change to these regions must wait for an earlier one.
-// Owners stick, so an object that missed one change could end up with the wrong one.
+// An object stays with its policy while that matches, so its owner depends on the order of
+// the changes. One that skipped a change could end up with the wrong owner.
 func MustWait(set *storev1.PolicySet, regions []*storev1.Region) bool {
 	return slices.ContainsFunc(set.GetUnmatched(), func(earlier *storev1.Region) bool {
 		return slices.ContainsFunc(regions, func(r *storev1.Region) bool { return r.Group == earlier.Group && r.Kind == earlier.Kind })
@@ -90,4 +97,41 @@ func FastForward(v View, r Record, now time.Time) {
 // NoSuchPolicy returns the error for a policy that does not exist.
 func NoSuchPolicy(name api.PolicyName) error {
 	return api.Errorf(api.ReasonNotFound, "there is no policy %q; list the policies to see their names and namespaces", name)
+}
+
+// SplitRegions returns the regions that the change with this version has yet to reach, and those of all other changes.
+func SplitRegions(set *storev1.PolicySet, version int64) (own, others []*storev1.Region) {
+	for _, region := range set.GetUnmatched() {
+		if region.Version == version {
+			own = append(own, region)
+		} else {
+			others = append(others, region)
+		}
+	}
+	return own, others
+}
+
+// ObservedGeneration returns the latest generation of a policy that has reached every object.
+func ObservedGeneration(set *storev1.PolicySet, p *storev1.Policy) int64 {
+	if p.Version > set.GetVersion() || !Reached(set, p.Version) {
+		return p.Generation - 1
+	}
+	return p.Generation
+}
+
+// UnusedConfigs returns at most limit of the stored configs that no policy has and no record uses.
+func UnusedConfigs(stored iter.Seq[string], policies *Policies, records []storeinfo.Summary, limit int) (unused []string) {
+	used := map[string]bool{}
+	for p := range policies.All() {
+		used[p.ConfigId] = true
+	}
+	for _, record := range records {
+		used[record.ConfigID] = true
+	}
+	for id := range stored {
+		if !used[id] && len(unused) < limit {
+			unused = append(unused, id)
+		}
+	}
+	return unused
 }

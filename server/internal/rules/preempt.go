@@ -29,8 +29,8 @@ func (r Record) preempt(v View, m *storev1.Member, terms Terms, now time.Time) (
 	return true
 }
 
-// stands reports whether a request to preempt could still be granted.
-func (r Record) stands(v View, p *storev1.Preemption) bool {
+// canStillGrant reports whether a request to preempt could still be granted.
+func (r Record) canStillGrant(v View, p *storev1.Preemption) bool {
 	m, live := v.Member(p.GetMemberUid())
 	return live && mayHold(m) && m.GetActiveToken() == p.GetActiveToken() && r.takesSource(p.GetSource())
 }
@@ -40,9 +40,9 @@ func (r Record) stands(v View, p *storev1.Preemption) bool {
 // the member sees that it has.
 func Cancel(r Record, uid string) (changed bool) {
 	if r.Drain.GetPreemption().GetMemberUid() != uid {
-		return r.next.heirUID == uid
+		return r.next.nextHolderUID == uid
 	}
 	r.Drain.Preemption = nil
-	r.explainDrain()
+	r.updateDrainReason()
 	return true
 }

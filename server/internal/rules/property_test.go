@@ -34,12 +34,12 @@ func TestRandomOperationsKeepTheGuarantees(t *testing.T) {
 		withPolicies := run.chance("policies", 2)
 		for range 120 {
 			if before := run.look(); withPolicies && run.chance("a policy operation", 3) {
-				run.judge(before, run.operatePolicies())
+				run.check(before, run.operatePolicies())
 			} else {
-				run.judge(before, run.operate(before.claim))
+				run.check(before, run.operate(before.claim))
 			}
 		}
-		run.judgeAtRest()
+		run.checkAtRest()
 	})
 }
 
@@ -69,8 +69,8 @@ func (t *trial) look() moment {
 	return m
 }
 
-// licence is what an operation is entitled to do.
-type licence struct {
+// allowed is what an operation is entitled to do.
+type allowed struct {
 	stopped string // this member has stopped, so its hold may end
 	owner   bool   // the owner may change
 }
@@ -84,7 +84,7 @@ func pick[V any](t *trial, label string, values ...V) V {
 }
 
 // operate draws an operation and carries it out.
-func (t *trial) operate(claim rules.Record) (l licence) {
+func (t *trial) operate(claim rules.Record) (l allowed) {
 	w := t.w
 	uid := pick(t, "member", w.live...)
 	if claim.HolderUid != "" && t.chance("the holder instead", 3) {
@@ -101,31 +101,31 @@ func (t *trial) operate(claim rules.Record) (l licence) {
 	case "preempt":
 		terms := rules.Terms{Preempt: true, Priority: pick[int32](t, "priority", 1, 2, 3), Sticky: t.chance("sticky", 2), Source: pick(t, "source", "", "", "x")}
 		acquire(uid, terms)(w)
-		return licence{owner: terms.Priority > claim.Priority || claim.Policy != nil}
+		return allowed{owner: terms.Priority > claim.Priority || claim.Policy != nil}
 	case "release":
 		l.owner = t.chance("disown", 3)
 		release(uid, token, l.owner)(w)
-		return licence{l.stopped, l.owner && l.stopped != ""}
+		return allowed{l.stopped, l.owner && l.stopped != ""}
 	case "give":
 		to := pick(t, "to", w.live...)
 		give(uid, token, to[:1], pick(t, "member", to, ""))(w)
-		return licence{l.stopped, l.stopped != ""}
+		return allowed{l.stopped, l.stopped != ""}
 	case "transfer":
 		transfer(agent, pick(t, "member", uid, ""))(w)
-		return licence{owner: true}
+		return allowed{owner: true}
 	case "revoke":
 		revoke(w)
-		return licence{owner: true}
+		return allowed{owner: true}
 	case "update":
 		update(uid, token, rules.Amendment{Sticky: new(t.chance("sticky", 2)), Priority: new(int32(0))})(w)
 	case "cancel":
 		cancel(uid)(w)
 	case "restart":
 		all(expire(uid), join(fmt.Sprintf("%s-%d", agent, w.memberWrites), pick[int32](t, "priority", 0, 0, 1)))(w)
-		return licence{stopped: uid}
+		return allowed{stopped: uid}
 	case "confirm":
 		confirm(uid)(w)
-		return licence{stopped: uid}
+		return allowed{stopped: uid}
 	case "report":
 		report(uid, t.chance("unhealthy", 2))(w)
 	case "evict":
@@ -143,28 +143,28 @@ func (t *trial) operate(claim rules.Record) (l licence) {
 	case "rewrite":
 		w.rewrite()
 	}
-	return licence{}
+	return allowed{}
 }
 
 // operatePolicies draws a change of policy or of facts, and carries it out.
-func (t *trial) operatePolicies() licence {
+func (t *trial) operatePolicies() allowed {
 	owned := t.w.read().Policy != nil
-	switch pick(t, "operation", "apply", "sight", "apply", "sight", "remove", "forget", "activate") {
+	switch pick(t, "operation", "apply", "observe", "apply", "observe", "remove", "forget", "activate") {
 	case "apply":
 		apply(t.policy("x", "y"))(t.w)
 	case "remove":
 		remove(pick(t, "policy", "x", "y", "prod/x", "prod/y"))(t.w)
-	case "sight":
-		sight(rules.Sighting{UID: pick(t, "uid", "u", "u", "v"), Labels: t.labels()})(t.w)
+	case "observe":
+		observe(rules.Observation{UID: pick(t, "uid", "u", "u", "v"), Labels: t.labels()})(t.w)
 	case "forget":
 		forget("", 0)(t.w)
 	case "activate":
 		activate(pick(t, "policy", "x", "y"))(t.w)
 	}
-	return licence{owner: owned}
+	return allowed{owner: owned}
 }
 
-func (t *trial) judge(was moment, l licence) {
+func (t *trial) check(was moment, l allowed) {
 	w, before, after := t.w, was.claim, t.w.read()
 	holder, live := w.Member(after.HolderUid)
 	var (
@@ -213,8 +213,8 @@ func (t *trial) judge(was moment, l licence) {
 	}
 }
 
-// judgeAtRest lets time pass with no member cooperating. A freeze ends, and so must every drain.
-func (t *trial) judgeAtRest() {
+// checkAtRest lets time pass with no member cooperating. A freeze ends, and so must every drain.
+func (t *trial) checkAtRest() {
 	w, before := t.w, t.w.read()
 	for _, uid := range slices.Clone(w.live) {
 		if w.members[uid].GetEvicted() {

@@ -1,4 +1,4 @@
-// Package rules makes every decision about members, claims and policies.
+// Package rules makes every decision about members, claims, policies, quotas and space.
 //
 // Its functions do no I/O and read no clock. Each gets the records it needs from a
 // [View], and a time, changes only the [Record] that it is handed, and reports
@@ -27,7 +27,7 @@ type View interface {
 	Agent(name string) *storev1.Agent
 	// Roster returns an agent's live members.
 	Roster(agent string) []*storev1.Member
-	// OnHold reports whether members from before a restore may still be working.
+	// OnHold reports whether a restore hold is in force, because members from before the restore may still be working.
 	OnHold() bool
 }
 
@@ -37,17 +37,17 @@ type Record struct {
 	Object api.Object
 	// Policies are those in force at the revision that the record was read at. Nil means none.
 	Policies *Policies
-	next     *vacancy
+	next     *handover
 }
 
-// vacancy is what a decision knows of a hold that has ended in it. It is never
+// handover is what a decision knows of a hold that has ended in it. It is never
 // stored, because [Place] acts on it before the record is.
-type vacancy struct {
-	heirUID    string // the member that the claim was handed to
-	arrived    bool   // the last change in the history is that handover
-	rebalanced bool
-	forfeited  bool    // as in the drain that has ended
-	earned     *string // as that drain's earned_config_id
+type handover struct {
+	nextHolderUID string  // the member that the claim was handed to
+	inHistory     bool    // the last change in the history is this handover, and lacks only the member
+	rebalanced    bool    // the drain that has ended moved the object to another member's share
+	forfeited     bool    // as in that drain
+	earned        *string // as that drain's earned_config_id
 }
 
 // NewRecord pairs an object with its stored record, which is empty if there is none.
@@ -58,7 +58,7 @@ func NewRecord(object api.Object, stored *storev1.Record) Record {
 	}
 	object = object.Canonical()
 	object.Kind = stored.Kind
-	return Record{Record: stored, Object: object, next: &vacancy{}}
+	return Record{Record: stored, Object: object, next: &handover{}}
 }
 
 // StateOf returns the state of a claim with this summary.
@@ -88,7 +88,7 @@ func (r Record) Summary() storeinfo.Summary { return storeinfo.Summarize(r.Recor
 // Reported reports whether the object is known to exist.
 func (r Record) Reported() bool { return r.Facts != nil && r.Facts.ForgetTime == 0 }
 
-func (r Record) direct() bool { return r.Agent != "" && r.Policy == nil }
+func (r Record) isDirect() bool { return r.Agent != "" && r.Policy == nil }
 
 // HasToken reports whether token is that of the current grant.
 func (r Record) HasToken(token int64) bool { return r.HolderUid != "" && r.Token == token }
@@ -98,32 +98,33 @@ func (r Record) heldBy(uid string, token int64) bool { return r.HolderUid == uid
 // grant makes m the holder. The token is left zero, which stands for the revision that stores it.
 func (r Record) grant(m *storev1.Member, reason tenurev1.Claim_Reason, now time.Time) {
 	r.Agent, r.HolderUid, r.HolderName, r.Token = m.GetAgent(), m.GetUid(), m.GetName(), 0
-	if r.next.arrived {
+	if r.next.inHistory {
 		r.History[len(r.History)-1].MemberName = m.GetName()
 	} else {
-		r.note(reason, "", now)
+		r.addHistory(reason, "", now)
 	}
-	*r.next = vacancy{}
+	*r.next = handover{}
 }
 
 // drop takes the object from its holder, and from its owner too unless the claim is sticky or a policy's.
 func (r Record) drop(reason tenurev1.Claim_Reason, actor string, now time.Time) {
-	r.note(reason, actor, now)
-	r.HolderUid, r.HolderName, r.Token, *r.next = "", "", 0, vacancy{}
+	r.addHistory(reason, actor, now)
+	r.HolderUid, r.HolderName, r.Token = "", "", 0
+	*r.next = handover{}
 	if !r.Sticky && r.Policy == nil {
 		r.Agent, r.Source, r.Priority = "", "", 0
 	}
 }
 
-// arrive gives the object to an agent, and earmarks it for one of its members if heirUID is set.
-func (r Record) arrive(agent, heirUID string, reason tenurev1.Claim_Reason, actor string, now time.Time) {
+// giveTo gives the object to an agent, and reserves it for one of its members if nextHolderUID is set.
+func (r Record) giveTo(agent, nextHolderUID string, reason tenurev1.Claim_Reason, actor string, now time.Time) {
 	r.Agent, r.HolderUid, r.HolderName, r.Token = agent, "", "", 0
-	r.note(reason, actor, now)
-	*r.next = vacancy{heirUID: heirUID, arrived: true}
+	r.addHistory(reason, actor, now)
+	*r.next = handover{nextHolderUID: nextHolderUID, inHistory: true}
 }
 
-// note records a change that concerns the present owner and holder.
-func (r Record) note(reason tenurev1.Claim_Reason, actor string, now time.Time) {
+// addHistory records a change that concerns the present owner and holder.
+func (r Record) addHistory(reason tenurev1.Claim_Reason, actor string, now time.Time) {
 	r.Reason = reason
 	r.History = append(r.History, &storev1.Change{Time: now.UnixMilli(), Reason: reason, Agent: r.Agent, MemberName: r.HolderName, Actor: actor})
 	r.History = r.History[max(0, len(r.History)-historyLength):]

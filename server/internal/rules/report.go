@@ -13,8 +13,8 @@ import (
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
 )
 
-// Sighting is what a reporter says of an object.
-type Sighting struct {
+// Observation is what a reporter says of an object.
+type Observation struct {
 	UID         string
 	Version     int64
 	Labels      map[string]string
@@ -23,12 +23,12 @@ type Sighting struct {
 }
 
 // Report takes in an object's facts, and with them decides its owner and its config.
-func Report(v View, r Record, s Sighting, now time.Time) (changed bool) {
-	if r.outdates(s.Version) {
+func Report(v View, r Record, s Observation, now time.Time) (changed bool) {
+	if r.hasNewerThan(s.Version) {
 		return false
 	}
 	known := r.Facts
-	on := occasion{newObject: r.isAnother(s.UID) || known.GetForgetTime() != 0}
+	on := objectChange{newObject: r.isOfAnotherObject(s.UID) || known.GetForgetTime() != 0}
 	facts := &storev1.Facts{Uid: s.UID, Version: s.Version, Labels: s.Labels, Fingerprint: s.Fingerprint}
 	if known == nil || on.newObject {
 		on.edited, on.created = true, s.CreateTime
@@ -49,7 +49,7 @@ func Report(v View, r Record, s Sighting, now time.Time) (changed bool) {
 
 // Forget takes in that an object is gone.
 func Forget(v View, r Record, uid string, version int64, now time.Time) (changed bool) {
-	if r.outdates(version) || r.isAnother(uid) || !r.Reported() && version == r.Facts.GetVersion() {
+	if r.hasNewerThan(version) || r.isOfAnotherObject(uid) || !r.Reported() && version == r.Facts.GetVersion() {
 		return false
 	}
 	if r.Reported() {
@@ -59,19 +59,21 @@ func Forget(v View, r Record, uid string, version int64, now time.Time) (changed
 	if r.Agent == "" {
 		r.Reason = tenurev1.Claim_FORGOTTEN
 	}
-	r.match(v, occasion{}, now)
+	r.match(v, objectChange{}, now)
 	return true
 }
 
-func (r Record) outdates(version int64) bool { return version != 0 && version < r.Facts.GetVersion() }
+func (r Record) hasNewerThan(version int64) bool {
+	return version != 0 && version < r.Facts.GetVersion()
+}
 
-func (r Record) isAnother(uid string) bool {
+func (r Record) isOfAnotherObject(uid string) bool {
 	return uid != "" && r.Facts.GetUid() != "" && uid != r.Facts.GetUid()
 }
 
 // forgetConfig leaves the object with no config but the one that its present direct claim brought.
 func (r Record) forgetConfig() {
-	if !r.direct() || r.Inherited {
+	if !r.isDirect() || r.Inherited {
 		r.Config = nil
 	}
 	r.ConfigId, r.Configured = "", r.Config != nil

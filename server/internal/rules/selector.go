@@ -91,7 +91,7 @@ func compareRank(a, b *selector) int {
 
 // comparePolicies orders policies by scope and priority, the best first. Only these count for preemption.
 func comparePolicies(a, b *storev1.Policy) int {
-	return cmp.Or(rank(b.GetNamespace() != "")-rank(a.GetNamespace() != ""), cmp.Compare(b.GetPriority(), a.GetPriority()))
+	return cmp.Or(oneIf(b.GetNamespace() != "")-oneIf(a.GetNamespace() != ""), cmp.Compare(b.GetPriority(), a.GetPriority()))
 }
 
 var operators = map[string]selection.Operator{

@@ -14,21 +14,23 @@ import (
 //
 // It grants nothing, since a token needs a write. That is left to [Place].
 func Settle(v View, r Record, now time.Time) (changed bool) {
-	if p := r.Drain.GetPreemption(); p != nil && !r.stands(v, p) {
-		r.Drain.Preemption, changed = nil, true
-		r.explainDrain()
+	if p := r.Drain.GetPreemption(); p != nil && !r.canStillGrant(v, p) {
+		r.Drain.Preemption = nil
+		r.updateDrainReason()
+		changed = true
 	}
 	var holder *storev1.Member
 	if r.HolderUid != "" {
 		var live bool
-		if holder, live = v.Member(r.HolderUid); !live {
+		holder, live = v.Member(r.HolderUid)
+		if !live {
 			r.endHold(tenurev1.Claim_LEASE_ENDED, now)
 		} else if holder.GetActivity() == tenurev1.Member_PAUSED {
 			r.endHold(tenurev1.Claim_PAUSED, now)
 		}
 		changed = changed || r.HolderUid == ""
 	}
-	changed = r.match(v, occasion{}, now) || changed
+	changed = r.match(v, objectChange{}, now) || changed
 	switch {
 	case r.State() != tenurev1.Claim_HELD:
 		return changed
@@ -48,7 +50,7 @@ func Place(v View, r Record, now time.Time) (granted bool) {
 	if r.State() != tenurev1.Claim_RESERVED {
 		return false
 	}
-	m := r.due(v)
+	m := r.dueHolder(v)
 	if m == nil {
 		return false
 	}
@@ -60,9 +62,9 @@ func Place(v View, r Record, now time.Time) (granted bool) {
 	return true
 }
 
-// due returns the member that a record with no holder is meant for, or nil.
-func (r Record) due(v View) *storev1.Member {
-	uid := r.next.heirUID
+// dueHolder returns the member that a record with no holder is meant for, or nil.
+func (r Record) dueHolder(v View) *storev1.Member {
+	uid := r.next.nextHolderUID
 	if Sharded(v, r.Summary()) {
 		uid = Assignee(v, r.Agent, r.Object).GetUid()
 	}
@@ -85,6 +87,12 @@ func Steady(v View, s storeinfo.Summary) bool {
 	return live && holder.GetActivity() == tenurev1.Member_ACTIVE && !s.Draining
 }
 
+// HoldsHaveEnded reports whether [Settle] ends every hold of a member, because it is dead or paused.
+func HoldsHaveEnded(v View, uid string) bool {
+	holder, live := v.Member(uid)
+	return !live || holder.GetActivity() == tenurev1.Member_PAUSED
+}
+
 // Sweepable reports whether a settled record has been of no use since before cutoff.
 func Sweepable(r Record, cutoff time.Time) bool {
 	n := len(r.History)
@@ -96,5 +104,5 @@ func Sweepable(r Record, cutoff time.Time) bool {
 // it has let a preemptor in, who may die, or begun a drain, whose cause may pass. Such
 // a record must be stored before anyone is told of it.
 func Tentative(r Record) bool {
-	return r.next.heirUID != "" || r.Drain != nil && r.Drain.Revision == 0
+	return r.next.nextHolderUID != "" || r.Drain != nil && r.Drain.Revision == 0
 }

@@ -45,7 +45,7 @@ func Transfer(v View, r Record, to Destination, actor string, now time.Time) err
 
 // Revoke frees a claim for an operator. It replaces any earlier order.
 func Revoke(v View, r Record, actor string, now time.Time) (changed bool, err error) {
-	if !r.direct() {
+	if !r.isDirect() {
 		return false, r.checkDirect()
 	}
 	r.handOver(v, tenurev1.Claim_REVOKED, now, func(d *storev1.Drain) { d.Order = &storev1.Order{Actor: actor} })

@@ -23,10 +23,12 @@ func Update(v View, r Record, uid string, token int64, a Amendment) (changed boo
 			return false, api.Invalid("sticky", "cannot be turned off, because the claim on %s has the source %q; release it with \"disown\" instead",
 				r.Object, r.Source)
 		}
-		r.Sticky, changed = *a.Sticky, true
+		r.Sticky = *a.Sticky
+		changed = true
 	}
 	if a.Priority != nil && *a.Priority != r.Priority {
-		r.Priority, changed = *a.Priority, true
+		r.Priority = *a.Priority
+		changed = true
 	}
 	if a.Config != nil && (r.Config == nil || r.Inherited || !bytes.Equal(a.Config, r.Config)) {
 		r.setOwnConfig(a.Config)

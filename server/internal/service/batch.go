@@ -9,18 +9,20 @@ import (
 	"github.com/tenure-cp/tenure/server/internal/engine"
 )
 
-// sift checks each item of a batch by itself, because the library puts unrelated
+// validateEach checks each item of a batch by itself, because the library puts unrelated
 // callers' requests into one batch. It returns the valid items with their indexes,
 // and passes the others to reject.
-func sift[In, Out any](items []In, parse func(*check, In) Out, reject func(i int, err error)) (valid []Out, indexes []int) {
+func validateEach[In, Out any](items []In, parse func(*check, In) Out, reject func(i int, err error)) (valid []Out, indexes []int) {
 	valid, indexes = make([]Out, 0, len(items)), make([]int, 0, len(items))
 	var c check
 	for i, item := range items {
 		c.err = nil
-		if out := parse(&c, item); c.err != nil {
+		out := parse(&c, item)
+		if c.err != nil {
 			reject(i, c.err)
 		} else {
-			valid, indexes = append(valid, out), append(indexes, i)
+			valid = append(valid, out)
+			indexes = append(indexes, i)
 		}
 	}
 	return valid, indexes
@@ -35,12 +37,13 @@ func (s *claims) BatchAcquire(ctx context.Context, req *tenurev1.BatchAcquireReq
 			c.add(api.Invalid("preempt", "cannot be part of an atomic batch, because a drain cannot be undone; preempt each object by itself"))
 		}
 	}
-	if c.count("items", len(req.GetItems()), api.MaxBatchItems); c.err != nil {
+	c.count("items", len(req.GetItems()), api.MaxBatchItems)
+	if c.err != nil {
 		return nil, c.err
 	}
 
 	grants := make([]engine.Grant, len(req.GetItems()))
-	wants, indexes := sift(req.GetItems(),
+	wants, indexes := validateEach(req.GetItems(),
 		func(c *check, item *tenurev1.BatchAcquireRequest_Item) engine.Want { return c.want(item) },
 		func(i int, err error) { grants[i].Err = err })
 	batch := engine.Batch{UID: uid, Wants: wants, Brief: req.GetBrief(), NumberConfigs: req.GetNumberConfigs()}
@@ -73,7 +76,8 @@ func (s *claims) BatchAcquire(ctx context.Context, req *tenurev1.BatchAcquireReq
 func (s *claims) BatchRelease(ctx context.Context, req *tenurev1.BatchReleaseRequest) (*tenurev1.BatchReleaseResponse, error) {
 	var c check
 	uid := c.uid(req.GetMemberUid())
-	if c.count("items", len(req.GetItems()), api.MaxBatchItems); c.err != nil {
+	c.count("items", len(req.GetItems()), api.MaxBatchItems)
+	if c.err != nil {
 		return nil, c.err
 	}
 
@@ -81,7 +85,7 @@ func (s *claims) BatchRelease(ctx context.Context, req *tenurev1.BatchReleaseReq
 	fail := func(i int, err error) {
 		results[i] = &tenurev1.BatchReleaseResponse_Result{Result: &tenurev1.BatchReleaseResponse_Result_Error{Error: s.translate(err).Proto()}}
 	}
-	holds, indexes := sift(req.GetItems(),
+	holds, indexes := validateEach(req.GetItems(),
 		func(c *check, item *tenurev1.BatchReleaseRequest_Item) engine.Hold { return c.hold(item) }, fail)
 	for j, released := range s.engine.Release(ctx, uid, holds) {
 		if released.Err != nil {

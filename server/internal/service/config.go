@@ -38,7 +38,7 @@ func (c *check) config(field string, config *structpb.Struct) []byte {
 	return encoded
 }
 
-// checkValue refuses what JSON cannot hold, since one such config would break every REST list that it is in.
+// checkValue refuses what JSON cannot express, since one such config would break every REST list that it is in.
 func checkValue(field string, v *structpb.Value, depth int) error {
 	var children []*structpb.Value
 	switch kind := v.GetKind().(type) {

@@ -10,7 +10,8 @@ import (
 
 	"github.com/tenure-cp/tenure/api"
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
-	"github.com/tenure-cp/tenure/server/internal/engine"
+	"github.com/tenure-cp/tenure/server/internal/engine/read"
+	"github.com/tenure-cp/tenure/server/internal/engine/watch"
 )
 
 // filterRequest is a list or a watch of claims.
@@ -27,12 +28,12 @@ type filterRequest interface {
 	GetPolicy() *tenurev1.PolicyName
 }
 
-func (c *check) filter(req filterRequest, pending, reported *bool) engine.Filter {
+func (c *check) filter(req filterRequest, pending, reported *bool) read.Filter {
 	c.enum("state", int32(req.GetState()), tenurev1.Claim_State_name)
 	c.enum("reason", int32(req.GetReason()), tenurev1.Claim_Reason_name)
 	c.add(api.ValidateGroup("group", req.GetGroup()))
 	canonical := api.Object{Group: req.GetGroup(), Kind: c.text("kind", req.GetKind(), api.MaxObjectPartBytes)}.Canonical()
-	return engine.Filter{
+	return read.Filter{
 		Agent:     c.agentFilter(req.GetAgent()),
 		HolderUID: c.text("memberUid", req.GetMemberUid(), api.MaxNameBytes),
 		State:     req.GetState(),
@@ -69,18 +70,18 @@ func (s *claims) ListClaims(ctx context.Context, req *tenurev1.ListClaimsRequest
 func (s *claims) WatchClaims(req *tenurev1.WatchClaimsRequest, stream grpc.ServerStreamingServer[tenurev1.WatchClaimsResponse]) error {
 	var c check
 	filter := c.filter(req, req.Pending, req.Reported)
-	watch := claimScope("watch", filter)
-	from := c.position(watch, req.GetCursor())
+	watched := claimScope("watch", filter)
+	from := c.position(watched, req.GetCursor())
 	if c.err != nil {
 		return c.err
 	}
 	ctx := stream.Context()
 	warnOnce := sync.OnceFunc(func() { warnOfWatch(ctx, req) })
-	request := engine.Watch{Filter: filter, From: from, NumberConfigs: req.GetNumberConfigs()}
-	return s.toStatus(ctx, s.engine.WatchClaims(ctx, request, func(events []*tenurev1.WatchClaimsResponse_Event, at *engine.Position) error {
+	request := watch.ClaimsRequest{Filter: filter, From: from, NumberConfigs: req.GetNumberConfigs()}
+	return s.toStatus(ctx, s.engine.WatchClaims(ctx, request, func(events []*tenurev1.WatchClaimsResponse_Event, at *watch.Position) error {
 		message := &tenurev1.WatchClaimsResponse{Events: events}
 		if at != nil {
-			message.Synced, message.Cursor, message.Revision = true, watch.cursor(*at), at.Revision
+			message.Synced, message.Cursor, message.Revision = true, watched.cursor(*at), at.Revision
 		}
 		warnOnce()
 		return stream.Send(message)

@@ -10,7 +10,7 @@ import (
 	"github.com/tenure-cp/tenure/api"
 	storev1 "github.com/tenure-cp/tenure/gen/tenure/store/v1"
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
-	"github.com/tenure-cp/tenure/server/internal/engine"
+	"github.com/tenure-cp/tenure/server/internal/engine/watch"
 )
 
 type members struct {
@@ -79,7 +79,7 @@ func (s *members) Evict(ctx context.Context, req *tenurev1.EvictRequest) (*tenur
 
 func (s *members) WatchMembers(req *tenurev1.WatchMembersRequest, stream grpc.ServerStreamingServer[tenurev1.WatchMembersResponse]) error {
 	var c check
-	filter := engine.MemberFilter{Agent: c.agentFilter(req.GetAgent()), UID: c.text("memberUid", req.GetMemberUid(), api.MaxNameBytes)}
+	filter := watch.MemberFilter{Agent: c.agentFilter(req.GetAgent()), UID: c.text("memberUid", req.GetMemberUid(), api.MaxNameBytes)}
 	if c.err != nil {
 		return c.err
 	}

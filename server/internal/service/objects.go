@@ -14,41 +14,43 @@ type objects struct {
 	handler
 }
 
-// newsItem is an item of a report or of a forget.
-type newsItem interface {
+// reportItem is an item of a report or of a forget.
+type reportItem interface {
 	GetObject() *tenurev1.Object
 	GetUid() string
 	GetVersion() int64
 }
 
-// checkNews checks what reports and forgets share, and lets rest add what they do not.
-func checkNews[I newsItem](items []I, rest func(*check, I, *engine.News)) ([]engine.News, error) {
+// checkReports checks what reports and forgets share, and lets rest add what they do not.
+func checkReports[I reportItem](items []I, rest func(*check, I, *engine.ObjectReport)) ([]engine.ObjectReport, error) {
 	var c check
-	if c.count("objects", len(items), api.MaxBatchItems); c.err != nil {
+	c.count("objects", len(items), api.MaxBatchItems)
+	if c.err != nil {
 		return nil, c.err
 	}
-	news := make([]engine.News, len(items))
+	reports := make([]engine.ObjectReport, len(items))
 	for i, item := range items {
 		c.item("objects", i, func() {
-			news[i] = engine.News{
-				Object:   c.object(item.GetObject()),
-				Sighting: rules.Sighting{UID: c.text("uid", item.GetUid(), api.MaxNameBytes), Version: item.GetVersion()},
+			reports[i] = engine.ObjectReport{
+				Object:      c.object(item.GetObject()),
+				Observation: rules.Observation{UID: c.text("uid", item.GetUid(), api.MaxNameBytes), Version: item.GetVersion()},
 			}
 			if item.GetVersion() < 0 {
 				c.add(api.Invalid("version", "is %d; give a number that rises from 1, or leave it out", item.GetVersion()))
 			}
-			rest(&c, item, &news[i])
+			rest(&c, item, &reports[i])
 		})
 	}
-	return news, c.err
+	return reports, c.err
 }
 
 func (s *objects) ReportObjects(ctx context.Context, req *tenurev1.ReportObjectsRequest) (*tenurev1.ReportObjectsResponse, error) {
-	news, err := checkNews(req.GetObjects(), func(c *check, item *tenurev1.ReportObjectsRequest_Item, n *engine.News) {
+	reports, err := checkReports(req.GetObjects(), func(c *check, item *tenurev1.ReportObjectsRequest_Item, report *engine.ObjectReport) {
 		c.textMap("labels", item.GetLabels())
-		n.Labels, n.Fingerprint = item.GetLabels(), c.text("fingerprint", item.GetFingerprint(), api.MaxObjectPartBytes)
+		report.Labels = item.GetLabels()
+		report.Fingerprint = c.text("fingerprint", item.GetFingerprint(), api.MaxObjectPartBytes)
 		if t := item.GetCreateTime(); t.IsValid() {
-			n.CreateTime = t.AsTime()
+			report.CreateTime = t.AsTime()
 		} else if t != nil {
 			c.add(api.Invalid("createTime", "is not a valid time; write one such as \"2026-01-02T15:04:05Z\""))
 		}
@@ -56,15 +58,15 @@ func (s *objects) ReportObjects(ctx context.Context, req *tenurev1.ReportObjects
 	if err != nil {
 		return nil, err
 	}
-	return &tenurev1.ReportObjectsResponse{}, s.toStatus(ctx, s.engine.Report(ctx, news))
+	return &tenurev1.ReportObjectsResponse{}, s.toStatus(ctx, s.engine.Report(ctx, reports))
 }
 
 func (s *objects) ForgetObjects(ctx context.Context, req *tenurev1.ForgetObjectsRequest) (*tenurev1.ForgetObjectsResponse, error) {
-	news, err := checkNews(req.GetObjects(), func(_ *check, _ *tenurev1.ForgetObjectsRequest_Item, n *engine.News) { n.Gone = true })
+	reports, err := checkReports(req.GetObjects(), func(_ *check, _ *tenurev1.ForgetObjectsRequest_Item, report *engine.ObjectReport) { report.Gone = true })
 	if err != nil {
 		return nil, err
 	}
-	return &tenurev1.ForgetObjectsResponse{}, s.toStatus(ctx, s.engine.Report(ctx, news))
+	return &tenurev1.ForgetObjectsResponse{}, s.toStatus(ctx, s.engine.Report(ctx, reports))
 }
 
 func (s *objects) ExplainObject(ctx context.Context, req *tenurev1.ExplainObjectRequest) (*tenurev1.ExplainObjectResponse, error) {

@@ -7,7 +7,6 @@ import (
 	"github.com/tenure-cp/tenure/api"
 	storev1 "github.com/tenure-cp/tenure/gen/tenure/store/v1"
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
-	"github.com/tenure-cp/tenure/server/internal/engine"
 	"github.com/tenure-cp/tenure/server/internal/rules"
 )
 
@@ -32,8 +31,8 @@ func (c *check) policyName(req policyRequest) api.PolicyName {
 	}
 }
 
-func (c *check) policy(p *tenurev1.Policy) engine.PolicyEdit {
-	edit := engine.PolicyEdit{Name: c.policyName(p), Etag: c.etag("etag", p.GetEtag()), Config: c.config("config", p.GetConfig())}
+func (c *check) policy(p *tenurev1.Policy) rules.PolicyEdit {
+	edit := rules.PolicyEdit{Name: c.policyName(p), Etag: c.etag("etag", p.GetEtag()), Config: c.config("config", p.GetConfig())}
 	edit.Settings = &storev1.Policy{
 		Namespace: p.GetNamespace(), Name: p.GetName(), Agent: c.agent("agent", p.GetAgent()), Selectors: p.GetSelectors(),
 		Priority: p.GetPriority(), Preemption: p.GetPreemption(), Activation: p.GetActivation(), ConfigId: rules.ConfigID(edit.Config),
@@ -67,7 +66,8 @@ func (c *check) selector(namespace string, s *tenurev1.Selector) {
 		return
 	}
 	requirements, err := rules.ParseLabelSelector("labelSelector", labels)
-	if c.add(err); s.GetName() != "" && len(requirements) > 0 {
+	c.add(err)
+	if s.GetName() != "" && len(requirements) > 0 {
 		c.add(api.Invalid("labelSelector", "cannot go with a name; give one of them, or use two selectors"))
 	}
 }
@@ -75,7 +75,7 @@ func (c *check) selector(namespace string, s *tenurev1.Selector) {
 func (s *policies) ApplyPolicies(ctx context.Context, req *tenurev1.ApplyPoliciesRequest) (*tenurev1.ApplyPoliciesResponse, error) {
 	var c check
 	c.count("policies", len(req.GetPolicies()), api.MaxAtomicItems)
-	var edits []engine.PolicyEdit
+	var edits []rules.PolicyEdit
 	seen := map[api.PolicyName]bool{}
 	for i, p := range req.GetPolicies() {
 		c.item("policies", i, func() {
@@ -83,7 +83,8 @@ func (s *policies) ApplyPolicies(ctx context.Context, req *tenurev1.ApplyPolicie
 			if seen[edit.Name] {
 				c.add(api.Invalid("name", "repeats policy %q; give each policy once", edit.Name))
 			}
-			edits, seen[edit.Name] = append(edits, edit), true
+			seen[edit.Name] = true
+			edits = append(edits, edit)
 		})
 	}
 	if c.err != nil {
@@ -95,11 +96,11 @@ func (s *policies) ApplyPolicies(ctx context.Context, req *tenurev1.ApplyPolicie
 
 func (s *policies) DeletePolicy(ctx context.Context, req *tenurev1.DeletePolicyRequest) (*tenurev1.DeletePolicyResponse, error) {
 	var c check
-	edit := engine.PolicyEdit{Name: c.policyName(req), Etag: c.etag("etag", req.GetEtag())}
+	edit := rules.PolicyEdit{Name: c.policyName(req), Etag: c.etag("etag", req.GetEtag())}
 	if c.err != nil {
 		return nil, c.err
 	}
-	resp, err := s.engine.ChangePolicies(ctx, []engine.PolicyEdit{edit}, req.GetValidateOnly())
+	resp, err := s.engine.ChangePolicies(ctx, []rules.PolicyEdit{edit}, req.GetValidateOnly())
 	return &tenurev1.DeletePolicyResponse{Changes: resp.GetChanges(), ChangeCount: resp.GetChangeCount(), Settled: resp.GetSettled()}, s.toStatus(ctx, err)
 }
 

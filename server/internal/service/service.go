@@ -13,6 +13,7 @@ import (
 	"github.com/tenure-cp/tenure/api"
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
 	"github.com/tenure-cp/tenure/server/internal/engine"
+	"github.com/tenure-cp/tenure/server/internal/rules"
 	"github.com/tenure-cp/tenure/store"
 )
 
@@ -56,7 +57,7 @@ func (h handler) translate(err error) *api.Error {
 	case errors.Is(err, store.ErrUnavailable):
 		return api.Errorf(api.ReasonStoreUnavailable, "%v; a write may still have happened, and it is safe to try again", err)
 	case errors.Is(err, store.ErrFull):
-		return api.Errorf(api.ReasonStoreFull, "%v; %s", err, engine.FreeSpaceAdvice)
+		return api.Errorf(api.ReasonStoreFull, "%v; %s", err, rules.FreeSpaceAdvice)
 	case errors.Is(err, store.ErrTooLarge):
 		return api.OverLimit("items", "make a transaction that is too large for etcd; send fewer or smaller ones")
 	}

@@ -19,15 +19,15 @@ import (
 func Warnings(e *engine.Engine) grpc.ServerOption {
 	return grpc.ChainUnaryInterceptor(func(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
 		reply, err := handler(ctx, request)
-		if err == nil || wasConsidered(err) {
+		if err == nil || reachedStore(err) {
 			warnOf(ctx, e, request)
 		}
 		return reply, err
 	})
 }
 
-// wasConsidered reports whether a refused request was within the limits, and reached the store. Any other gets its error alone.
-func wasConsidered(err error) bool {
+// reachedStore reports whether a refused request was within the limits, and reached the store. Any other gets its error alone.
+func reachedStore(err error) bool {
 	reason := api.ReasonOf(err)
 	return reason != api.ReasonInvalidArgument && reason != api.ReasonLimitExceeded && reason != api.ReasonStoreUnavailable
 }
@@ -36,19 +36,19 @@ func warnOf(ctx context.Context, e *engine.Engine, request any) {
 	var warnings warning.List
 	switch r := request.(type) {
 	case *tenurev1.BatchAcquireRequest:
-		examineEach(&warnings, r.GetItems())
+		warnOfItems(&warnings, r.GetItems())
 	case *tenurev1.BatchReleaseRequest:
-		examineEach(&warnings, r.GetItems())
+		warnOfItems(&warnings, r.GetItems())
 	case *tenurev1.ReportObjectsRequest:
-		examineEach(&warnings, r.GetObjects())
+		warnOfItems(&warnings, r.GetObjects())
 	case *tenurev1.ForgetObjectsRequest:
-		examineEach(&warnings, r.GetObjects())
+		warnOfItems(&warnings, r.GetObjects())
 	case *tenurev1.ApplyPoliciesRequest:
-		examinePolicies(ctx, &warnings, e, r.GetPolicies())
+		warnOfPolicies(ctx, &warnings, e, r.GetPolicies())
 	case filterRequest:
-		examineKind(&warnings, r.GetGroup(), r.GetKind())
+		warnOfKind(&warnings, r.GetGroup(), r.GetKind())
 	default:
-		examine(&warnings, request)
+		warnOfItem(&warnings, request)
 	}
 	warnings.Send(ctx)
 }
@@ -56,11 +56,11 @@ func warnOf(ctx context.Context, e *engine.Engine, request any) {
 // warnOfWatch goes right before a watch's first message. A header any earlier would turn a refusal over REST into a line of the stream.
 func warnOfWatch(ctx context.Context, filter filterRequest) {
 	var warnings warning.List
-	examineKind(&warnings, filter.GetGroup(), filter.GetKind())
+	warnOfKind(&warnings, filter.GetGroup(), filter.GetKind())
 	warnings.Send(ctx)
 }
 
-func examinePolicies(ctx context.Context, warnings *warning.List, e *engine.Engine, policies []*tenurev1.Policy) {
+func warnOfPolicies(ctx context.Context, warnings *warning.List, e *engine.Engine, policies []*tenurev1.Policy) {
 	inUse, err := e.KindsInUse(ctx)
 	if err != nil {
 		return // The call's own result counts for more than a warning.
@@ -68,8 +68,8 @@ func examinePolicies(ctx context.Context, warnings *warning.List, e *engine.Engi
 	for _, p := range policies {
 		name := api.PolicyName{Namespace: p.GetNamespace(), Name: p.GetName()}
 		for i, s := range p.GetSelectors() {
-			for _, doubt := range rules.Doubts(s, p.GetNamespace(), inUse) {
-				warnings.Addf("policy %.60q, selectors[%d]: %s", name, i, doubt)
+			for _, text := range rules.SelectorWarnings(s, p.GetNamespace(), inUse) {
+				warnings.Addf("policy %.60q, selectors[%d]: %s", name, i, text)
 			}
 		}
 		if path, found := findHugeNumber(p.GetConfig(), 1); found {
@@ -81,16 +81,16 @@ func examinePolicies(ctx context.Context, warnings *warning.List, e *engine.Engi
 	}
 }
 
-func examineEach[Item any](warnings *warning.List, items []Item) {
+func warnOfItems[Item any](warnings *warning.List, items []Item) {
 	for _, item := range items {
-		examine(warnings, item)
+		warnOfItem(warnings, item)
 	}
 }
 
-// examine looks at a request, or an item of one. No text names an item's place, so that a batch gets each once.
-func examine(warnings *warning.List, item any) {
+// warnOfItem looks at a request, or an item of one. No text names an item's place, so that a batch gets each once.
+func warnOfItem(warnings *warning.List, item any) {
 	if it, ok := item.(interface{ GetObject() *tenurev1.Object }); ok {
-		examineKind(warnings, it.GetObject().GetGroup(), it.GetObject().GetKind())
+		warnOfKind(warnings, it.GetObject().GetGroup(), it.GetObject().GetKind())
 	}
 	if it, ok := item.(interface{ GetConfig() *structpb.Struct }); ok {
 		if path, found := findHugeNumber(it.GetConfig(), 1); found {
@@ -99,7 +99,7 @@ func examine(warnings *warning.List, item any) {
 	}
 }
 
-func examineKind(warnings *warning.List, group, kind string) {
+func warnOfKind(warnings *warning.List, group, kind string) {
 	given := api.Object{Group: group, Kind: kind}
 	meant := rules.SplitKind(given)
 	if meant == given {

@@ -1,4 +1,4 @@
-package engine
+package present
 
 import (
 	"cmp"
@@ -18,30 +18,29 @@ type agentSum struct {
 	shares map[string]int64 // by uid
 }
 
-func (a *agentSum) add(s *store.Snapshot, count store.Count) {
+func (a *agentSum) addClaims(s *store.Snapshot, count store.Count) {
 	countClaims(a.Claims, s, count)
-	if a.owned += int64(count.Records); count.HolderUID != "" {
+	a.owned += int64(count.Records)
+	if count.HolderUID != "" {
 		a.shares[count.HolderUID] += int64(count.Records)
 	}
 }
 
-// examine follows the last add. It counts the members, in all as well.
-func (a *agentSum) examine(s *store.Snapshot, all *tenurev1.MemberCounts, now time.Time) {
+// addMembers counts the members. It comes after the claims, because an agent's problems depend on both.
+func (a *agentSum) addMembers(s *store.Snapshot, now time.Time) {
 	agent := s.Agent(a.Name)
-	var census rules.Census
-	for _, m := range s.Members(a.Name, "") {
-		health := census.Count(agent, m, s.Live(m.Uid), now)
-		countMember(a.Members, health)
-		countMember(all, health)
-	}
-	a.Mode, a.Frozen, a.Problems = agent.GetMode(), rules.FreezeOf(agent, now) != nil, census.Problems(agent, a.owned > 0)
+	census := countMembers(s, a.Name, agent, now)
+	a.Members = census.Counts()
+	a.Problems = census.Problems(agent, a.owned > 0)
+	a.Mode = agent.GetMode()
+	a.Frozen = rules.FreezeOf(agent, now) != nil
 }
 
 type agentSums map[string]*agentSum
 
 func (sums agentSums) of(name string) *agentSum {
 	if sums[name] == nil {
-		status := &tenurev1.AgentStatus{Name: name, Claims: &tenurev1.ClaimCounts{}, Members: &tenurev1.MemberCounts{}}
+		status := &tenurev1.AgentStatus{Name: name, Claims: &tenurev1.ClaimCounts{}}
 		sums[name] = &agentSum{AgentStatus: status, shares: map[string]int64{}}
 	}
 	return sums[name]
@@ -60,6 +59,7 @@ func (sums agentSums) named(names []string) (agents []*tenurev1.AgentStatus) {
 	return agents
 }
 
+// notable returns the agents that have problems, and then those that own most.
 func (sums agentSums) notable() (agents []*tenurev1.AgentStatus) {
 	sorted := slices.SortedFunc(maps.Values(sums), func(a, b *agentSum) int {
 		return cmp.Or(cmp.Compare(min(len(b.Problems), 1), min(len(a.Problems), 1)), cmp.Compare(b.owned, a.owned), cmp.Compare(a.Name, b.Name))

@@ -1,4 +1,4 @@
-package engine
+package read
 
 import (
 	"iter"
@@ -25,20 +25,20 @@ type Filter struct {
 	NameContains                    string // in lower case
 }
 
-// admits reports whether a claim passes the filter, whatever its object.
-func (f *Filter) admits(snapshot *store.Snapshot, s store.Summary) bool {
+// Admits reports whether a claim passes the filter, whatever its object.
+func (f *Filter) Admits(snapshot *store.Snapshot, s store.Summary) bool {
 	state := rules.StateOf(s)
 	if state == tenurev1.Claim_FREE && f.State == 0 && f.Reason == 0 {
 		return false
 	}
-	return allows(f.Agent, s.Agent) && allows(f.HolderUID, s.HolderUID) && allows(f.State, state) && allows(f.Reason, s.Reason) &&
-		allows(f.Policy.Namespace, s.Policy.Namespace) && allows(f.Policy.Name, s.Policy.Name) &&
-		(!f.HasReported || f.Reported == s.Reported) && (!f.HasPending || f.Pending == pending(snapshot, s))
+	return Allows(f.Agent, s.Agent) && Allows(f.HolderUID, s.HolderUID) && Allows(f.State, state) && Allows(f.Reason, s.Reason) &&
+		Allows(f.Policy.Namespace, s.Policy.Namespace) && Allows(f.Policy.Name, s.Policy.Name) &&
+		(!f.HasReported || f.Reported == s.Reported) && (!f.HasPending || f.Pending == Pending(snapshot, s))
 }
 
-// admitsStored reports whether a record passes as it is stored. A nil entry does not.
-func (f *Filter) admitsStored(s *store.Snapshot, e *store.Entry) bool {
-	return e != nil && f.admits(s, e.Summary())
+// AdmitsStored reports whether a record passes as it is stored. A nil entry does not.
+func (f *Filter) AdmitsStored(s *store.Snapshot, e *store.Entry) bool {
+	return e != nil && f.Admits(s, e.Summary())
 }
 
 // covers reports whether an object passes the filter, whatever its claim.
@@ -53,10 +53,11 @@ func (f *Filter) coversScope(key store.Key) bool {
 		return true
 	}
 	o := key.Object()
-	return (!f.HasGroup || f.Group == o.Group) && allows(f.Kind, o.Kind) && allows(f.Cluster, o.Cluster) && allows(f.Namespace, o.Namespace)
+	return (!f.HasGroup || f.Group == o.Group) && Allows(f.Kind, o.Kind) && Allows(f.Cluster, o.Cluster) && Allows(f.Namespace, o.Namespace)
 }
 
-func allows[T comparable](want, got T) bool {
+// Allows reports whether a value passes one field of a filter, whose zero value means any.
+func Allows[T comparable](want, got T) bool {
 	var anything T
 	return want == anything || want == got
 }
@@ -76,13 +77,15 @@ func (f *Filter) prefix() store.Key {
 	return store.ObjectPrefix(parts...)
 }
 
-// candidates yields, in order of key, the covered records that may pass once they
+// Candidates yields, in order of key, the covered records that may pass once they
 // are settled. It decodes none of them.
-func (f *Filter) candidates(s *store.Snapshot, after store.Key) iter.Seq[*store.Entry] {
+func (f *Filter) Candidates(s *store.Snapshot, after store.Key) iter.Seq[*store.Entry] {
 	return func(yield func(*store.Entry) bool) {
-		type verdict struct{ possible, sharded bool }
-		verdicts := map[store.Summary]verdict{}
-		query, unmatched := store.Query{HolderUID: f.HolderUID, Prefix: f.prefix(), After: after}, s.PolicySet().GetUnmatched()
+		// Many records share a summary, and most of the question depends on nothing else.
+		type chance struct{ possible, sharded bool }
+		bySummary := map[store.Summary]chance{}
+		query := store.Query{HolderUID: f.HolderUID, Prefix: f.prefix(), After: after}
+		unmatched := s.PolicySet().GetUnmatched()
 		if f.HolderUID == "" && (f.Agent != "" || f.Policy.Name != "") && ownersStored(s) {
 			query.Agent, query.PolicyName = f.Agent, f.Policy.Name
 		}
@@ -91,10 +94,10 @@ func (f *Filter) candidates(s *store.Snapshot, after store.Key) iter.Seq[*store.
 				continue
 			}
 			summary := entry.Summary()
-			v, known := verdicts[summary]
-			if !known {
-				v = verdict{possible: f.admits(s, summary) || !rules.Steady(s, summary), sharded: rules.Sharded(s, summary)}
-				verdicts[summary] = v
+			v, seen := bySummary[summary]
+			if !seen {
+				v = chance{possible: f.Admits(s, summary) || !rules.Steady(s, summary), sharded: rules.Sharded(s, summary)}
+				bySummary[summary] = v
 			}
 			possible := v.possible || v.sharded && rules.Misplaced(s, summary, entry.Key.Object()) ||
 				summary.Reported && len(unmatched) > 0 && rules.InRegions(unmatched, entry.Key.Object())
@@ -115,26 +118,14 @@ func ownersStored(s *store.Snapshot) bool {
 		return false
 	}
 	for uid := range s.Holders() {
-		if m, live := s.Member(uid); !live || m.Activity == tenurev1.Member_PAUSED {
+		if rules.HoldsHaveEnded(s, uid) {
 			return false
 		}
 	}
 	return true
 }
 
-// concerns reports whether a claim passes the filter before or after a change.
-func (f *Filter) concerns(s *store.Snapshot, c store.Change) bool {
-	return (f.admitsStored(s, c.Next) || f.admitsStored(s, c.Prev)) && f.covers(c.Key)
-}
-
-// topic returns the narrowest topic that brings every change that concerns the filter.
-func (f *Filter) topic() topic {
-	switch {
-	case f.HolderUID != "":
-		return topic{holderUID: f.HolderUID}
-	case f.Agent != "":
-		return topic{agent: f.Agent}
-	default:
-		return topic{allClaims: true}
-	}
+// Concerns reports whether a claim passes the filter before or after a change.
+func (f *Filter) Concerns(s *store.Snapshot, c store.Change) bool {
+	return (f.AdmitsStored(s, c.Next) || f.AdmitsStored(s, c.Prev)) && f.covers(c.Key)
 }

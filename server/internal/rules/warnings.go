@@ -17,23 +17,23 @@ type KindInUse struct {
 	Reported    bool
 }
 
-// Doubts says why a selector probably matches nothing that its author means it to.
-func Doubts(s *tenurev1.Selector, policyNamespace string, inUse []KindInUse) (doubts []string) {
+// SelectorWarnings says why a selector probably matches nothing that its author means it to.
+func SelectorWarnings(s *tenurev1.Selector, policyNamespace string, inUse []KindInUse) (warnings []string) {
 	for _, part := range [...]struct{ name, text string }{
 		{"cluster", s.GetCluster()}, {"group", s.GetGroup()}, {"kind", s.GetKind()},
 		{"namespace", policyNamespace}, {"namespace", s.GetNamespace()}, {"name", s.GetName()},
 	} {
 		if looksLikePattern(part.text) {
-			doubts = append(doubts, selectsLiterally(part.name, part.text))
+			warnings = append(warnings, selectsLiterally(part.name, part.text))
 		}
 	}
-	if doubt := doubtOfKind(s, inUse); doubt != "" {
-		doubts = append(doubts, doubt)
+	if warning := warningOfKind(s, inUse); warning != "" {
+		warnings = append(warnings, warning)
 	}
-	return doubts
+	return warnings
 }
 
-func doubtOfKind(s *tenurev1.Selector, inUse []KindInUse) string {
+func warningOfKind(s *tenurev1.Selector, inUse []KindInUse) string {
 	given := api.Object{Group: s.GetGroup(), Kind: s.GetKind()}
 	want := given.Canonical()
 	isWanted := func(k KindInUse) bool { return k.Group == want.Group && k.Kind == want.Kind }
@@ -82,8 +82,8 @@ func selectsLiterally(part, text string) string {
 	return fmt.Sprintf("it selects the %s %.60q letter for letter, since selectors have no patterns; %s", part, text, advice)
 }
 
-// missOfKind says why a selector that may be meant for a canonical object is for another kind. It is empty for any other.
-func missOfKind(s *tenurev1.Selector, o, spelt api.Object) string {
+// mismatchOfKind says why a selector that may be meant for a canonical object is for another kind. It is empty for any other.
+func mismatchOfKind(s *tenurev1.Selector, o, spelt api.Object) string {
 	given := api.Object{Group: s.GetGroup(), Kind: s.GetKind()}
 	want := given.Canonical()
 	if want.Group == o.Group && want.Kind == o.Kind {

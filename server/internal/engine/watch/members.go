@@ -1,4 +1,4 @@
-package engine
+package watch
 
 import (
 	"context"
@@ -8,6 +8,9 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
+	"github.com/tenure-cp/tenure/server/internal/engine/decide"
+	"github.com/tenure-cp/tenure/server/internal/engine/present"
+	"github.com/tenure-cp/tenure/server/internal/engine/read"
 	"github.com/tenure-cp/tenure/store"
 )
 
@@ -18,24 +21,25 @@ type MemberFilter struct {
 
 type memberEvent = tenurev1.WatchMembersResponse_Event
 
-// WatchMembers sends the members that match a filter, and then each one again when
+// Members sends the members that match a filter, and then each one again when
 // it changes. Much of a member is derived from the time and from its peers, so it
 // compares what it would send with what it has sent. It returns only with an error.
-func (e *Engine) WatchMembers(ctx context.Context, f MemberFilter, send func(*tenurev1.WatchMembersResponse) error) error {
-	snapshot, err := e.fresh(ctx)
+func (h *Hub) Members(ctx context.Context, decider *decide.Decider, f MemberFilter, send func(*tenurev1.WatchMembersResponse) error) error {
+	snapshot, err := decider.Fresh(ctx)
 	if err != nil {
 		return err
 	}
-	sub, snapshot, err := e.hub.subscribe(nil, f.topics(snapshot)...)
+	sub, snapshot, err := h.subscribe(nil, f.topics(snapshot)...)
 	if err != nil {
 		return err
 	}
-	defer e.hub.unsubscribe(sub)
+	defer h.unsubscribe(sub)
 
-	// Every member watches itself, and needs no help to tell that it has been dead for long.
+	// Health and freezes change with time alone, so look again now and then. Every member watches
+	// itself, and does not need to be told that it is dead, so those many watches look less often.
 	recheck := time.Second / 2
 	if f.UID != "" {
-		recheck = beatInterval
+		recheck = keepaliveInterval
 	}
 	var sent map[string]*tenurev1.Member
 	var lastSent time.Time
@@ -50,7 +54,7 @@ func (e *Engine) WatchMembers(ctx context.Context, f MemberFilter, send func(*te
 			}
 			lastSent = start
 		}
-		if !synced || start.Sub(lastSent) >= beatInterval {
+		if !synced || start.Sub(lastSent) >= keepaliveInterval {
 			if err := send(&tenurev1.WatchMembersResponse{Synced: true}); err != nil {
 				return err
 			}
@@ -62,9 +66,9 @@ func (e *Engine) WatchMembers(ctx context.Context, f MemberFilter, send func(*te
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-sub.wake:
-		case <-time.After(min(recheck, beatInterval-time.Since(lastSent))):
+		case <-time.After(min(recheck, keepaliveInterval-time.Since(lastSent))):
 		}
-		if _, snapshot, err = e.hub.take(sub); err != nil {
+		if _, snapshot, err = h.take(sub); err != nil {
 			return err
 		}
 	}
@@ -75,7 +79,8 @@ func (f MemberFilter) topics(s *store.Snapshot) []topic {
 	case f.UID != "":
 		// Not the roster: each of ten thousand members would wake whenever another joined.
 		tx := s.Begin()
-		if m, _ := recordOf(tx, f.UID); m != nil {
+		if m, _ := tx.Member(f.UID); m != nil {
+			tx.MemberNamed(m.Agent, m.Name) // Its record can change even once it is dead.
 			tx.Agent(m.Agent)
 		}
 		return topicsOf(tx)
@@ -88,13 +93,13 @@ func (f MemberFilter) topics(s *store.Snapshot) []topic {
 
 func (f MemberFilter) members(s *store.Snapshot, now time.Time) (members []*tenurev1.Member) {
 	if f.UID != "" {
-		if m, live := s.Member(f.UID); m != nil && allows(f.Agent, m.Agent) {
-			members = append(members, presentMember(s, m, live, now))
+		if m, live := s.Member(f.UID); m != nil && read.Allows(f.Agent, m.Agent) {
+			members = append(members, present.Member(s, m, live, now))
 		}
 		return members
 	}
 	for _, m := range s.Members(f.Agent, "") {
-		members = append(members, presentMember(s, m, s.Live(m.Uid), now))
+		members = append(members, present.Member(s, m, s.Live(m.Uid), now))
 	}
 	return members
 }
@@ -125,7 +130,7 @@ func changedMembers(sent map[string]*tenurev1.Member, members []*tenurev1.Member
 func sendMembers(events []*memberEvent, synced bool, send func(*tenurev1.WatchMembersResponse) error) error {
 	for len(events) > 0 {
 		n := 0
-		for bytes := 0; n < len(events) && bytes < watchMessageBytes; n++ {
+		for bytes := 0; n < len(events) && bytes < messageBytes; n++ {
 			bytes += proto.Size(events[n])
 		}
 		if err := send(&tenurev1.WatchMembersResponse{Events: events[:n], Synced: synced}); err != nil {

@@ -1,12 +1,18 @@
-package engine
+// Package watch follows the store's changes, for the watches of claims and members and for calls that wait.
+//
+// A watch misses no change and shows none twice, except that a cursor within a revision repeats that
+// revision. It shows nothing that could yet be taken back without an event. One that falls behind is cut off.
+package watch
 
 import (
 	"context"
 	"fmt"
+	"iter"
 	"sync"
 	"time"
 
 	"github.com/tenure-cp/tenure/api"
+	"github.com/tenure-cp/tenure/server/internal/engine/read"
 	"github.com/tenure-cp/tenure/store"
 )
 
@@ -19,9 +25,9 @@ var (
 	errTooSlow  = api.Errorf(api.ReasonWatchTooSlow, "the watch fell too far behind; read faster or narrow the filter, and resume from the last cursor")
 )
 
-// hub hands the mirror's changes to the watchers and waiters that they concern.
+// Hub hands the mirror's changes to the watchers and waiters that they concern.
 // It only ever appends to their queues, so no reader can slow a writer.
-type hub struct {
+type Hub struct {
 	mu      sync.Mutex
 	latest  *store.Snapshot // nil while the mirror is not ready
 	down    error           // why latest is nil
@@ -40,7 +46,7 @@ type topic struct {
 // subscriber is a watcher of claims or, if it has no filter, only wants waking. The hub's lock guards it.
 type subscriber struct {
 	topics []topic
-	filter *Filter
+	filter *read.Filter
 	wake   chan struct{}
 
 	queue []store.Change
@@ -48,14 +54,17 @@ type subscriber struct {
 	err   error
 }
 
-func newHub() *hub {
-	return &hub{down: errNotReady, byTopic: map[topic]map[*subscriber]struct{}{}}
+// NewHub returns a hub that refuses subscribers until its first update.
+func NewHub() *Hub {
+	return &Hub{down: errNotReady, byTopic: map[topic]map[*subscriber]struct{}{}}
 }
 
-func (h *hub) update(u store.Update) {
+// Update takes in the mirror's next update. It never blocks.
+func (h *Hub) Update(u store.Update) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.latest = u.Snapshot; h.latest == nil {
+	h.latest = u.Snapshot
+	if h.latest == nil {
 		h.dropAll()
 	}
 	if len(h.byTopic) == 0 {
@@ -77,7 +86,8 @@ func (h *hub) update(u store.Update) {
 	}
 }
 
-func (h *hub) deliverOnce(was, is topic, c store.Change) {
+// deliverOnce delivers a change to the topic that its record had and to the one that it has, but not twice to the same.
+func (h *Hub) deliverOnce(was, is topic, c store.Change) {
 	if was != is && was != (topic{}) {
 		h.deliver(was, c)
 	}
@@ -86,13 +96,14 @@ func (h *hub) deliverOnce(was, is topic, c store.Change) {
 	}
 }
 
-func (h *hub) deliver(t topic, c store.Change) {
+func (h *Hub) deliver(t topic, c store.Change) {
 	for s := range h.byTopic[t] {
 		if s.filter != nil {
-			if !s.filter.concerns(h.latest, c) {
+			if !s.filter.Concerns(h.latest, c) {
 				continue
 			}
-			s.queue, s.bytes = append(s.queue, c), s.bytes+c.Prev.Size()+c.Next.Size()
+			s.queue = append(s.queue, c)
+			s.bytes += c.Prev.Size() + c.Next.Size()
 			if s.bytes > watcherBytes {
 				h.drop(s, errTooSlow)
 			}
@@ -109,7 +120,7 @@ func (s *subscriber) signal() {
 }
 
 // subscribe returns a subscriber that hears of everything after the snapshot.
-func (h *hub) subscribe(filter *Filter, topics ...topic) (*subscriber, *store.Snapshot, error) {
+func (h *Hub) subscribe(filter *read.Filter, topics ...topic) (*subscriber, *store.Snapshot, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.latest == nil {
@@ -126,7 +137,7 @@ func (h *hub) subscribe(filter *Filter, topics ...topic) (*subscriber, *store.Sn
 }
 
 // take empties a subscriber's queue, which was complete up to the snapshot.
-func (h *hub) take(s *subscriber) ([]store.Change, *store.Snapshot, error) {
+func (h *Hub) take(s *subscriber) ([]store.Change, *store.Snapshot, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	changes := s.queue
@@ -134,15 +145,16 @@ func (h *hub) take(s *subscriber) ([]store.Change, *store.Snapshot, error) {
 	return changes, h.latest, s.err
 }
 
-func (h *hub) unsubscribe(s *subscriber) {
+func (h *Hub) unsubscribe(s *subscriber) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.drop(s, nil)
 }
 
-func (h *hub) drop(s *subscriber, err error) {
+func (h *Hub) drop(s *subscriber, err error) {
 	for _, t := range s.topics {
-		if delete(h.byTopic[t], s); len(h.byTopic[t]) == 0 {
+		delete(h.byTopic[t], s)
+		if len(h.byTopic[t]) == 0 {
 			delete(h.byTopic, t)
 		}
 	}
@@ -150,7 +162,7 @@ func (h *hub) drop(s *subscriber, err error) {
 	s.signal()
 }
 
-func (h *hub) dropAll() {
+func (h *Hub) dropAll() {
 	for _, subscribers := range h.byTopic {
 		for s := range subscribers {
 			h.drop(s, h.down)
@@ -158,21 +170,35 @@ func (h *hub) dropAll() {
 	}
 }
 
-func (h *hub) stop() {
+// Latest returns the snapshot of the last update, or nil while the mirror is not ready. It never waits.
+func (h *Hub) Latest() *store.Snapshot {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.latest
+}
+
+// Stop ends every watch and wait, and refuses new ones.
+func (h *Hub) Stop() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.latest, h.down = nil, errStopping
 	h.dropAll()
 }
 
-// awaitChange returns once something that tx read has changed, or at the deadline.
-func (h *hub) awaitChange(ctx context.Context, tx *store.Tx, deadline time.Time) error {
+// ReadSet is what a decision has read. A transaction is one.
+type ReadSet interface {
+	Reads() iter.Seq[store.Key]
+	Stale(later *store.Snapshot) bool
+}
+
+// AwaitChange returns once something that tx read has changed, or at the deadline.
+func (h *Hub) AwaitChange(ctx context.Context, tx ReadSet, deadline time.Time) error {
 	s, snapshot, err := h.subscribe(nil, topicsOf(tx)...)
 	if err != nil {
 		return err
 	}
 	defer h.unsubscribe(s)
-	if tx.Stale(snapshot) {
+	if tx.Stale(snapshot) { // It changed before the subscription began.
 		return nil
 	}
 	select {
@@ -186,7 +212,7 @@ func (h *hub) awaitChange(ctx context.Context, tx *store.Tx, deadline time.Time)
 	}
 }
 
-func topicsOf(tx *store.Tx) (topics []topic) {
+func topicsOf(tx ReadSet) (topics []topic) {
 	for key := range tx.Reads() {
 		topics = append(topics, topic{key: key})
 	}

@@ -1,4 +1,4 @@
-package engine
+package watch
 
 import (
 	"context"
@@ -10,18 +10,21 @@ import (
 	"github.com/tenure-cp/tenure/api"
 	storev1 "github.com/tenure-cp/tenure/gen/tenure/store/v1"
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
+	"github.com/tenure-cp/tenure/server/internal/engine/decide"
+	"github.com/tenure-cp/tenure/server/internal/engine/present"
+	"github.com/tenure-cp/tenure/server/internal/engine/read"
 	"github.com/tenure-cp/tenure/server/internal/rules"
 	"github.com/tenure-cp/tenure/store"
 )
 
-// beatInterval keeps the promise of a message every 5 s, with room for delay.
-const beatInterval = 3 * time.Second
+// keepaliveInterval keeps the promise of a message every 5 s, with room for delay.
+const keepaliveInterval = 3 * time.Second
 
 // A watch's messages are small, since a reader that has stopped leaves several in memory,
 // and a member's calls wait while it acts on one.
 const (
-	watchMessageBytes  = 128 << 10
-	watchMessageEvents = 250
+	messageBytes  = 128 << 10
+	messageEvents = 250
 )
 
 var errCursorExpired = api.Errorf(api.ReasonCursorExpired, "the changes after this cursor are no longer kept; start the watch again without a cursor")
@@ -35,58 +38,59 @@ type Position struct {
 // SendClaims sends one message of a watch. Its position is nil within the snapshot.
 type SendClaims func(events []*tenurev1.WatchClaimsResponse_Event, at *Position) error
 
-// Watch is a request to watch claims.
-type Watch struct {
-	Filter        Filter
+// ClaimsRequest is a request to watch claims.
+type ClaimsRequest struct {
+	Filter        read.Filter
 	From          *Position // nil asks for a snapshot
 	NumberConfigs bool      // as in WatchClaimsRequest
 }
 
-// WatchClaims sends the claims that match a filter, or their changes since a
+// Claims sends the claims that match a filter, or their changes since a
 // position, and then their changes as they come. It returns only with an error.
-func (e *Engine) WatchClaims(ctx context.Context, request Watch, send SendClaims) error {
+func (h *Hub) Claims(ctx context.Context, decider *decide.Decider, request ClaimsRequest, send SendClaims) error {
 	f, from := request.Filter, request.From
-	if _, err := e.fresh(ctx); err != nil {
+	if _, err := decider.Fresh(ctx); err != nil {
 		return err
 	}
-	sub, snapshot, err := e.hub.subscribe(&f, f.topic())
+	sub, snapshot, err := h.subscribe(&f, topicOf(&f))
 	if err != nil {
 		return err
 	}
-	defer e.hub.unsubscribe(sub)
+	defer h.unsubscribe(sub)
 
-	w := &claimWatch{engine: e, filter: &f, sub: sub, send: send, synced: from != nil}
-	w.present.numberConfigs = request.NumberConfigs
+	w := &claimWatch{hub: h, decider: decider, filter: &f, sub: sub, send: send, synced: from != nil}
+	w.claims.NumberConfigs = request.NumberConfigs
 	if from == nil {
 		err = w.sendSnapshot(ctx, snapshot)
 	} else {
 		err = w.resume(ctx, snapshot, *from)
 	}
-	beat := time.NewTimer(beatInterval)
-	defer beat.Stop()
+	keepalive := time.NewTimer(keepaliveInterval)
+	defer keepalive.Stop()
 	for err == nil {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-sub.wake:
-		case <-beat.C:
+		case <-keepalive.C:
 		}
 		_, err = w.sendQueue()
-		beat.Reset(beatInterval - time.Since(w.lastSent))
+		keepalive.Reset(keepaliveInterval - time.Since(w.lastSent))
 	}
 	return err
 }
 
 // claimWatch packs one watch's events into messages.
 type claimWatch struct {
-	engine *Engine
-	filter *Filter
-	sub    *subscriber
-	send   SendClaims
+	hub     *Hub
+	decider *decide.Decider
+	filter  *read.Filter
+	sub     *subscriber
+	send    SendClaims
 
-	present presenter
-	last    *store.Entry    // the latest that was decoded,
-	decoded *storev1.Record // and its record
+	claims  present.Claims
+	last    *store.Entry    // the latest that was decoded; those of one batch are often the same
+	decoded *storev1.Record // its record
 
 	synced   bool
 	events   []*tenurev1.WatchClaimsResponse_Event
@@ -100,11 +104,11 @@ type claimWatch struct {
 func (w *claimWatch) sendSnapshot(ctx context.Context, s *store.Snapshot) error {
 	var unstored []store.Key
 	now := time.Now()
-	for entry := range w.filter.candidates(s, "") {
-		switch r := w.settled(s, entry, now); {
-		case !w.filter.admits(s, r.Summary()):
-		case !w.filter.admitsStored(s, entry), rules.Tentative(r.Record):
-			unstored = append(unstored, r.key)
+	for entry := range w.filter.Candidates(s, "") {
+		switch r := w.forSnapshot(s, entry, now); {
+		case !w.filter.Admits(s, r.Summary()):
+		case !w.filter.AdmitsStored(s, entry), rules.Tentative(r.Record):
+			unstored = append(unstored, r.Key)
 		default:
 			if err := w.add(s, tenurev1.WatchClaimsResponse_Event_CHANGED, r, 0); err != nil {
 				return err
@@ -113,10 +117,10 @@ func (w *claimWatch) sendSnapshot(ctx context.Context, s *store.Snapshot) error 
 	}
 	for len(unstored) > 0 {
 		n := min(len(unstored), api.MaxBatchItems)
-		if err := w.engine.Settle(ctx, unstored[:n]); err != nil {
+		if err := w.decider.Rewrite(ctx, unstored[:n]); err != nil {
 			return err
 		}
-		if _, err := w.engine.fresh(ctx); err != nil {
+		if _, err := w.decider.Fresh(ctx); err != nil {
 			return err
 		}
 		var err error
@@ -134,21 +138,14 @@ func (w *claimWatch) sendSnapshot(ctx context.Context, s *store.Snapshot) error 
 	return w.flush(s, s.Revision)
 }
 
-// settled returns a record for the snapshot. The end of a hold is sure to be stored. Any other
+// forSnapshot returns what the snapshot shows of a record. The end of a hold is sure to be stored. Any other
 // change, such as a drain or a new config, is never stored if its cause passes first, and no event
 // would then take it back. So the watcher hears of such a change only once it is stored.
-func (w *claimWatch) settled(s *store.Snapshot, entry *store.Entry, now time.Time) record {
-	r := w.engine.settled(s, entry, now)
-	if r.unstored && r.HolderUid == entry.Summary().HolderUID {
-		return w.engine.unsettled(s, entry)
+func (w *claimWatch) forSnapshot(s *store.Snapshot, entry *store.Entry, now time.Time) read.Record {
+	r := w.decider.Records.Settled(s, entry, now)
+	if r.Unstored && r.HolderUid == entry.Summary().HolderUID {
+		return w.decider.Records.AsStored(s, entry)
 	}
-	return r
-}
-
-// unsettled returns an entry's record as it is stored, for a read.
-func (e *Engine) unsettled(s *store.Snapshot, entry *store.Entry) record {
-	r := stored(s, entry.Key, entry.Key.Object(), entry)
-	r.Policies = e.policies.at(s)
 	return r
 }
 
@@ -156,7 +153,7 @@ func (w *claimWatch) resume(ctx context.Context, s *store.Snapshot, from Positio
 	if from.Epoch != s.Epoch() || from.Revision > s.Revision {
 		return errCursorExpired
 	}
-	err := w.engine.store.Replay(ctx, from.Revision, s.Revision, func(changes []store.Change) error {
+	err := w.decider.Store.Replay(ctx, from.Revision, s.Revision, func(changes []store.Change) error {
 		if len(changes) == 0 {
 			return nil
 		}
@@ -173,57 +170,58 @@ func (w *claimWatch) resume(ctx context.Context, s *store.Snapshot, from Positio
 
 // sendQueue sends what the hub has queued, and returns the snapshot that this leads to.
 func (w *claimWatch) sendQueue() (*store.Snapshot, error) {
-	changes, s, err := w.engine.hub.take(w.sub)
+	changes, s, err := w.hub.take(w.sub)
 	if err != nil {
 		return nil, err
 	}
 	return s, w.sendChanges(s, changes, s.Revision)
 }
 
-// sendChanges sends the changes that concern the filter, or a beat if one is due.
+// sendChanges sends the changes that concern the filter, or a keepalive if one is due.
 func (w *claimWatch) sendChanges(s *store.Snapshot, changes []store.Change, through int64) error {
 	for _, c := range changes {
-		if !w.filter.concerns(s, c) {
+		if !w.filter.Concerns(s, c) {
 			continue
 		}
 		r, kind := w.changed(s, c), tenurev1.WatchClaimsResponse_Event_CHANGED
-		if !w.filter.admitsStored(s, c.Next) {
+		if !w.filter.AdmitsStored(s, c.Next) {
 			kind = tenurev1.WatchClaimsResponse_Event_REMOVED
 		}
-		r.Policies = w.engine.policies.at(s)
+		r.Policies = w.decider.Records.Policies(s)
 		// A message may end within a revision. Its cursor then repeats that revision instead of skipping the rest.
 		if err := w.add(s, kind, r, c.Revision-1); err != nil {
 			return err
 		}
 	}
-	if len(w.events) == 0 && time.Since(w.lastSent) < beatInterval {
+	if len(w.events) == 0 && time.Since(w.lastSent) < keepaliveInterval {
 		return nil
 	}
 	return w.flush(s, through)
 }
 
 // changed returns the record that a change left, for reading only.
-func (w *claimWatch) changed(s *store.Snapshot, c store.Change) record {
+func (w *claimWatch) changed(s *store.Snapshot, c store.Change) read.Record {
 	if c.Next == nil {
-		r := stored(s, c.Key, c.Key.Object(), nil)
+		r := read.Decode(s, c.Key, c.Key.Object(), nil)
 		r.Object.Kind = s.Decode(c.Prev).GetKind()
 		return r
 	}
 	if !c.Next.Twin(w.last) {
 		w.last, w.decoded = c.Next, s.Decode(c.Next)
 	}
-	return record{Record: rules.NewRecord(c.Key.Object(), w.decoded), key: c.Key, revision: c.Next.Revision}
+	return read.Record{Record: rules.NewRecord(c.Key.Object(), w.decoded), Key: c.Key, Revision: c.Next.Revision}
 }
 
 // add queues an event. If the message is full it is sent first, as complete up to before.
-func (w *claimWatch) add(s *store.Snapshot, kind tenurev1.WatchClaimsResponse_Event_Type, r record, before int64) error {
-	if w.bytes > watchMessageBytes || len(w.events) == watchMessageEvents {
+func (w *claimWatch) add(s *store.Snapshot, kind tenurev1.WatchClaimsResponse_Event_Type, r read.Record, before int64) error {
+	if w.bytes > messageBytes || len(w.events) == messageEvents {
 		if err := w.flush(s, before); err != nil {
 			return err
 		}
 	}
-	claim := w.present.claim(s, r)
-	w.events, w.bytes = append(w.events, &tenurev1.WatchClaimsResponse_Event{Type: kind, Claim: claim}), w.bytes+proto.Size(claim)
+	claim := w.claims.Next(s, r)
+	w.events = append(w.events, &tenurev1.WatchClaimsResponse_Event{Type: kind, Claim: claim})
+	w.bytes += proto.Size(claim)
 	return nil
 }
 
@@ -233,6 +231,19 @@ func (w *claimWatch) flush(s *store.Snapshot, through int64) error {
 		at = &Position{Epoch: s.Epoch(), Revision: through}
 	}
 	events := w.events
-	w.events, w.bytes, w.lastSent = nil, 0, time.Now()
+	w.events, w.bytes = nil, 0
+	w.lastSent = time.Now()
 	return w.send(events, at)
+}
+
+// topicOf returns the narrowest topic that brings every change that Concerns the filter.
+func topicOf(f *read.Filter) topic {
+	switch {
+	case f.HolderUID != "":
+		return topic{holderUID: f.HolderUID}
+	case f.Agent != "":
+		return topic{agent: f.Agent}
+	default:
+		return topic{allClaims: true}
+	}
 }

@@ -1,13 +1,11 @@
-package engine
+package read
 
 import (
-	"context"
 	"iter"
 	"slices"
 	"time"
 
 	"github.com/tenure-cp/tenure/api"
-	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
 	"github.com/tenure-cp/tenure/server/internal/rules"
 	"github.com/tenure-cp/tenure/store"
 )
@@ -62,34 +60,32 @@ func exists(entry *store.Entry) bool {
 	return summary.Agent != "" || summary.Reported
 }
 
-// similar returns the claims of the objects that may have been meant by an unknown one, the closest first.
-func (e *Engine) similar(s *store.Snapshot, unknown api.Object, now time.Time) (claims []*tenurev1.Claim) {
-	var found []store.Key
+// Similar returns the settled records of the objects that may have been meant by an unknown one, the closest first.
+func (rd *Reader) Similar(s *store.Snapshot, unknown api.Object, now time.Time) (found []Record) {
 	for o := range nearby(s, unknown.Canonical()) {
 		entry := s.Begin().Entry(store.ObjectKey(o))
-		if !exists(entry) || slices.Contains(found, entry.Key) {
+		if !exists(entry) || slices.ContainsFunc(found, func(r Record) bool { return r.Key == entry.Key }) {
 			continue
 		}
-		found = append(found, entry.Key)
-		claims = append(claims, presentClaim(s, e.settled(s, entry, now)))
-		if len(claims) == maxSimilar {
+		found = append(found, rd.Settled(s, entry, now))
+		if len(found) == maxSimilar {
 			break
 		}
 	}
-	return claims
+	return found
 }
 
 // nearby yields the objects of the same name and a similar kind: in the same place, then in other clusters, and then in other namespaces.
 func nearby(s *store.Snapshot, unknown api.Object) iter.Seq[api.Object] {
 	similarKinds := slices.DeleteFunc(kinds(s), func(k api.Object) bool { return !rules.SimilarKinds(k.Kind, unknown.Kind) })
-	readings := rules.Readings(unknown)
+	interpretations := rules.Interpretations(unknown)
 	return func(yield func(api.Object) bool) {
 		left := maxScopesSearched
 		for _, scopes := range [...]func(*store.Snapshot, api.Object) iter.Seq[api.Object]{sameScope, otherClusters, otherNamespaces} {
 			for _, kind := range similarKinds {
-				for _, reading := range readings {
-					reading.Group, reading.Kind = kind.Group, kind.Kind
-					for o := range scopes(s, reading) {
+				for _, meant := range interpretations {
+					meant.Group, meant.Kind = kind.Group, kind.Kind
+					for o := range scopes(s, meant) {
 						left--
 						if left < 0 || !yield(o) {
 							return
@@ -129,20 +125,15 @@ func otherNamespaces(s *store.Snapshot, o api.Object) iter.Seq[api.Object] {
 	}
 }
 
-// KindsInUse returns the kinds of which objects are owned or reported, as this replica last saw them.
-func (e *Engine) KindsInUse(ctx context.Context) ([]rules.KindInUse, error) {
-	s, err := e.latest(ctx)
-	if err != nil {
-		return nil, err
-	}
-	var inUse []rules.KindInUse
+// KindsInUse returns the kinds of which objects are owned or reported.
+func KindsInUse(s *store.Snapshot) (inUse []rules.KindInUse) {
 	for _, kind := range kinds(s) {
 		if entry, reported := sample(s, kind); entry != nil {
-			spelt := stored(s, entry.Key, entry.Key.Object(), entry).Object
+			spelt := Decode(s, entry.Key, entry.Key.Object(), entry).Object
 			inUse = append(inUse, rules.KindInUse{Group: kind.Group, Kind: kind.Kind, Spelling: spelt.Kind, Reported: reported})
 		}
 	}
-	return inUse, nil
+	return inUse
 }
 
 // sample returns one of a kind's objects, or nil, and whether any of them may be reported.

@@ -1,4 +1,4 @@
-package engine
+package present
 
 import (
 	"slices"
@@ -7,17 +7,19 @@ import (
 
 	storev1 "github.com/tenure-cp/tenure/gen/tenure/store/v1"
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
+	"github.com/tenure-cp/tenure/server/internal/engine/read"
 	"github.com/tenure-cp/tenure/server/internal/rules"
 	"github.com/tenure-cp/tenure/store"
 )
 
-func presentClaim(s *store.Snapshot, r record) *tenurev1.Claim { return new(presenter).claim(s, r) }
+// Claim presents one claim.
+func Claim(s *store.Snapshot, r read.Record) *tenurev1.Claim { return new(Claims).Next(s, r) }
 
-// presenter presents a run of claims from one epoch. Those of a batch mostly have
+// Claims presents a run of claims from one epoch. Those of a batch mostly have
 // the same etag and history, which they then share, so none of them may be changed.
-type presenter struct {
-	brief         bool // as in BatchAcquireRequest
-	numberConfigs bool // likewise; every claim must then be sent, in order
+type Claims struct {
+	Brief         bool // as in BatchAcquireRequest
+	NumberConfigs bool // likewise; every claim must then be sent, in order
 
 	configs  configNumbers
 	revision int64
@@ -26,7 +28,8 @@ type presenter struct {
 	history  []*tenurev1.Claim_Change
 }
 
-func (p *presenter) claim(s *store.Snapshot, r record) *tenurev1.Claim {
+// Next presents the next claim of the run.
+func (p *Claims) Next(s *store.Snapshot, r read.Record) *tenurev1.Claim {
 	c := &tenurev1.Claim{
 		State:    r.State(),
 		Reason:   r.Reason,
@@ -41,19 +44,19 @@ func (p *presenter) claim(s *store.Snapshot, r record) *tenurev1.Claim {
 		c.Token = &r.Token
 	}
 	if r.Policy != nil {
-		c.Pending = pending(s, r.Summary())
+		c.Pending = read.Pending(s, r.Summary())
 	}
 	if r.Drain != nil {
-		c.Successor, c.DrainDeadline = rules.Successor(s, r.Record), presentTime(r.Drain.Deadline)
+		c.Successor, c.DrainDeadline = rules.Successor(s, r.Record), timestamp(r.Drain.Deadline)
 	}
-	if p.brief {
+	if p.Brief {
 		return c
 	}
-	if p.etag == "" || p.revision != r.revision {
-		p.revision, p.etag = r.revision, etag(s, r.revision)
+	if p.etag == "" || p.revision != r.Revision {
+		p.revision, p.etag = r.Revision, Etag(s, r.Revision)
 	}
 	if !slices.EqualFunc(p.stored, r.History, sameChange) {
-		p.stored, p.history = r.History, presentHistory(r.History)
+		p.stored, p.history = r.History, changes(r.History)
 	}
 	c.Object, c.Agent, c.MemberUid, c.MemberName = r.Object.Proto(), r.Agent, r.HolderUid, r.HolderName
 	c.Etag, c.History = p.etag, p.history
@@ -61,33 +64,29 @@ func (p *presenter) claim(s *store.Snapshot, r record) *tenurev1.Claim {
 }
 
 // config returns a claim's config, its number, or both.
-func (p *presenter) config(s *store.Snapshot, r record) (*structpb.Struct, *int32) {
-	encoded := r.appliedConfig(s)
-	if encoded == nil || !p.numberConfigs {
-		return presentConfig(encoded), nil
+func (p *Claims) config(s *store.Snapshot, r read.Record) (*structpb.Struct, *int32) {
+	encoded := r.AppliedConfig(s)
+	if encoded == nil || !p.NumberConfigs {
+		return encodedConfig(encoded), nil
 	}
-	number, sent := p.configs.number(r.appliedConfigID(), len(encoded))
+	number, sent := p.configs.number(appliedConfigID(r), len(encoded))
 	if sent {
 		return nil, &number
 	}
-	return presentConfig(encoded), &number
+	return encodedConfig(encoded), &number
 }
 
-func presentHistory(stored []*storev1.Change) []*tenurev1.Claim_Change {
+func changes(stored []*storev1.Change) []*tenurev1.Claim_Change {
 	history := make([]*tenurev1.Claim_Change, len(stored))
 	for i, change := range stored {
 		history[i] = &tenurev1.Claim_Change{
-			Time: presentTime(change.Time), Reason: change.Reason, Agent: change.Agent, MemberName: change.MemberName, Actor: change.Actor,
+			Time: timestamp(change.Time), Reason: change.Reason, Agent: change.Agent, MemberName: change.MemberName, Actor: change.Actor,
 		}
 	}
 	return history
 }
 
-// sameChange compares all that presentHistory shows.
+// sameChange compares all that a claim shows of a change.
 func sameChange(a, b *storev1.Change) bool {
 	return a.Time == b.Time && a.Reason == b.Reason && a.Agent == b.Agent && a.MemberName == b.MemberName && a.Actor == b.Actor
-}
-
-func pending(s *store.Snapshot, summary store.Summary) bool {
-	return summary.Policy.Name != "" && rules.Pending(summary, s.Policy(summary.Policy))
 }

@@ -1,4 +1,4 @@
-package engine
+package read
 
 import (
 	"iter"
@@ -18,15 +18,17 @@ type Page struct {
 	Size  int
 }
 
-// fill takes one page from items, and returns the After of the next, if there is one.
-func fill[M proto.Message](page Page, items iter.Seq2[store.Key, M]) (taken []M, next store.Key) {
+// Fill takes one page from items, and returns the After of the next, if there is one.
+func Fill[M proto.Message](page Page, items iter.Seq2[store.Key, M]) (taken []M, next store.Key) {
 	var last store.Key
 	var bytes int
 	for key, item := range items {
 		if len(taken) == page.Size || bytes > messageBytes {
 			return taken, last
 		}
-		taken, last, bytes = append(taken, item), key, bytes+proto.Size(item)
+		taken = append(taken, item)
+		bytes += proto.Size(item)
+		last = key
 	}
 	return taken, ""
 }

@@ -1,10 +1,10 @@
-package engine
+package present
 
 import (
 	"google.golang.org/protobuf/types/known/structpb"
 
+	"github.com/tenure-cp/tenure/server/internal/engine/read"
 	"github.com/tenure-cp/tenure/server/internal/rules"
-	"github.com/tenure-cp/tenure/store"
 )
 
 // A reader of numbered configs has to keep no more than this.
@@ -13,23 +13,16 @@ const (
 	maxNumberedConfigBytes = 4 << 20
 )
 
-func (r record) appliedConfig(s *store.Snapshot) []byte {
-	if r.ConfigId != "" {
-		return s.Config(r.ConfigId)
-	}
-	return r.Config
-}
-
-func (r record) appliedConfigID() string {
+func appliedConfigID(r read.Record) string {
 	if r.ConfigId != "" {
 		return r.ConfigId
 	}
 	return rules.ConfigID(r.Config)
 }
 
-// presentConfig returns a config that can only be sent. Its fields stay encoded, in the
+// encodedConfig returns a config that can only be sent. Its fields stay encoded, in the
 // bytes that all claims of a policy share, since decoded they take many times the memory.
-func presentConfig(encoded []byte) *structpb.Struct {
+func encodedConfig(encoded []byte) *structpb.Struct {
 	if encoded == nil {
 		return nil
 	}

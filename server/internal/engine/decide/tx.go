@@ -1,0 +1,148 @@
+package decide
+
+import (
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/tenure-cp/tenure/api"
+	storev1 "github.com/tenure-cp/tenure/gen/tenure/store/v1"
+	"github.com/tenure-cp/tenure/server/internal/engine/read"
+	"github.com/tenure-cp/tenure/server/internal/rules"
+	"github.com/tenure-cp/tenure/store"
+)
+
+// Tx is what a decision reads and writes through. It is a [store.Tx] that writes an agent's
+// reference key whenever that is needed, and offers no way to store a record or a member without it.
+//
+// etcd can guard a key, but not the absence of keys that are yet to be made. So a decision that rests on all that an
+// agent has, such as deleting it or choosing among its members, guards the agent's reference key instead. Any write
+// that could make such a decision wrong must write that key too, unless another guard already keeps the two apart.
+type Tx struct {
+	passedOn
+	inner   *store.Tx
+	decider *Decider
+
+	live     [3]*storev1.Member // the first live members of different agents that were read, and so are guarded
+	referred []string           // the agents whose reference key is written, since etcd refuses a second put
+}
+
+// passedOn are the methods of [store.Tx] that cannot give an agent a claim or change its roster.
+type passedOn interface {
+	Snapshot() *store.Snapshot
+	OnHold() bool
+	Entry(key store.Key) *store.Entry
+	Agent(name string) *storev1.Agent
+	MemberNamed(agent, name string) (member *storev1.Member, live bool)
+	Roster(agent string) []*storev1.Member
+	ReadReferences(agent string)
+	Conflict(key store.Key) *storev1.Conflict
+	PolicySet() *storev1.PolicySet
+	Rollouts(name api.PolicyName) *storev1.Rollouts
+
+	DeleteRecord(key store.Key)
+	PutAgent(a *storev1.Agent)
+	DeleteAgent(name string)
+	DeleteMember(m *storev1.Member)
+	PutConflict(key store.Key, c *storev1.Conflict)
+	DeleteConflict(key store.Key)
+	PutPolicySet(set *storev1.PolicySet)
+	PutPolicy(p *storev1.Policy)
+	DeletePolicy(name api.PolicyName)
+	PutConfig(id string, config []byte)
+	DeleteConfig(id string)
+	PutRollouts(name api.PolicyName, r *storev1.Rollouts)
+
+	Hurry()
+	Full() bool
+	Writes() bool
+	Size() int
+	Reads() iter.Seq[store.Key]
+	Stale(later *store.Snapshot) bool
+}
+
+func (d *Decider) begin(s *store.Snapshot) Tx {
+	inner := s.Begin()
+	return Tx{passedOn: inner, inner: inner, decider: d}
+}
+
+// DryRun returns a transaction on the same snapshot that is never committed.
+func (tx *Tx) DryRun() *Tx { return new(tx.decider.begin(tx.Snapshot())) }
+
+// Member is [store.Tx.Member].
+func (tx *Tx) Member(uid string) (member *storev1.Member, live bool) {
+	member, live = tx.inner.Member(uid)
+	if live && !tx.guardsMemberOf(member.GetAgent()) {
+		// Without a free slot the member goes unnoticed, which at worst costs a needless write.
+		if free := slices.Index(tx.live[:], nil); free >= 0 {
+			tx.live[free] = member
+		}
+	}
+	return member, live
+}
+
+func (tx *Tx) guardsMemberOf(agent string) bool {
+	return slices.ContainsFunc(tx.live[:], func(m *storev1.Member) bool { return m.GetAgent() == agent })
+}
+
+// Load returns an object's record as it stands, and guards the transaction on all that went into it.
+func (tx *Tx) Load(object api.Object, now time.Time) read.Record {
+	return tx.decider.Records.Load(tx.inner, object, now)
+}
+
+// Save writes a record that was loaded, with what follows from the change that was made to it.
+func (tx *Tx) Save(r read.Record, now time.Time) {
+	rules.Settle(tx, r.Record, now)
+	rules.Place(tx, r.Record, now)
+	if r.Revision != 0 && rules.DeleteInstead(r.Record, tx.decider.Store.Space()) {
+		tx.inner.DeleteRecord(r.Key)
+		return
+	}
+	tx.inner.PutRecord(r.Key, r.Record.Record)
+
+	// The record is compared with how it read, and not with how it was stored. An agent whose
+	// claim has lapsed can be deleted, though the stored record still names it.
+	gained := r.Parties().NewSince(r.Loaded)
+	if gained.Owner != "" && r.Policy != nil {
+		tx.PolicySet() // An agent cannot be deleted while a policy names it.
+	} else {
+		tx.preventDeletion(gained.Owner)
+	}
+	tx.preventDeletion(gained.Successor)
+}
+
+// preventDeletion makes sure that this transaction and a deletion of the agent do not both commit.
+// An agent with a live member cannot be deleted, so a guard on one is enough. That spares an acquire any other write.
+func (tx *Tx) preventDeletion(agent string) {
+	if agent == "" || tx.guardsMemberOf(agent) {
+		return
+	}
+	tx.Agent(agent) // fails this transaction if the deletion is first
+	tx.refer(agent) // fails the deletion if this is first
+}
+
+// PutMember writes a member's record.
+func (tx *Tx) PutMember(m *storev1.Member) {
+	tx.inner.PutMember(m)
+	tx.referIfRosterChanges(m)
+}
+
+// AttachMember writes a member that has a new lease, and the key that lives as long as that lease.
+func (tx *Tx) AttachMember(m *storev1.Member) {
+	tx.inner.AttachMember(m)
+	tx.referIfRosterChanges(m)
+}
+
+func (tx *Tx) referIfRosterChanges(m *storev1.Member) {
+	before, _ := tx.Member(m.GetUid())
+	if rules.ChangesRoster(before, m) {
+		tx.refer(m.GetAgent())
+	}
+}
+
+func (tx *Tx) refer(agent string) {
+	if !slices.Contains(tx.referred, agent) {
+		tx.referred = append(tx.referred, agent)
+		tx.inner.Refer(agent)
+	}
+}

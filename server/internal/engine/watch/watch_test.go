@@ -1,0 +1,167 @@
+package watch_test
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/tenure-cp/tenure/api"
+	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
+	"github.com/tenure-cp/tenure/server/internal/engine/enginetest"
+	"github.com/tenure-cp/tenure/server/internal/engine/read"
+	"github.com/tenure-cp/tenure/server/internal/engine/watch"
+	"github.com/tenure-cp/tenure/server/internal/rules"
+	"github.com/tenure-cp/tenure/store"
+)
+
+var must = enginetest.Must
+
+// watcher is a running watch of claims.
+type watcher struct {
+	events   []string // each as "TYPE name STATE"
+	messages int
+	at       *watch.Position
+	err      error
+}
+
+// startWatch returns once the watch has sent what it has. The watch calls beforeSend, unless that is nil, for each message.
+func startWatch(t *testing.T, r *enginetest.Replica, request watch.ClaimsRequest, beforeSend func()) *watcher {
+	w := &watcher{}
+	go func() {
+		w.err = r.Engine.WatchClaims(t.Context(), request, func(events []*tenurev1.WatchClaimsResponse_Event, at *watch.Position) error {
+			if beforeSend != nil {
+				beforeSend()
+			}
+			for _, e := range events {
+				w.events = append(w.events, fmt.Sprint(e.GetType(), " ", e.GetClaim().GetObject().GetName(), " ", e.GetClaim().GetState()))
+			}
+			w.messages++
+			w.at = at
+			return nil
+		})
+	}()
+	synctest.Wait()
+	return w
+}
+
+// expect checks the events that have come since it was last called.
+func (w *watcher) expect(t *testing.T, want ...string) {
+	t.Helper()
+	synctest.Wait()
+	if !slices.Equal(w.events, want) || w.err != nil {
+		t.Errorf("got %q and %v, want %q", w.events, w.err, want)
+	}
+	w.events = nil
+}
+
+func TestAWatchSendsASnapshotAndThenWhatEntersOrLeavesItsFilter(t *testing.T) {
+	enginetest.Run(t, func(t *testing.T, r *enginetest.Replica) {
+		peer, a, b := r.Peer(), r.Join("a"), r.Join("b")
+		claim := r.Acquire(a, "web", rules.Terms{})
+		w := startWatch(t, r, watch.ClaimsRequest{Filter: read.Filter{Agent: "a"}}, nil)
+		w.expect(t, "CHANGED web HELD")
+
+		peer.Acquire(b, "foreign", rules.Terms{})
+		peer.Acquire(a, "db", rules.Terms{})
+		_, err := peer.Engine.Revoke(t.Context(), "operator", enginetest.Object("web"), "")
+		must(t, err)
+		peer.Release(claim)
+		w.expect(t, "CHANGED db HELD", "CHANGED web DRAINING", "REMOVED web FREE")
+	})
+}
+
+func TestAnIdleWatchSendsAMessageEveryFiveSeconds(t *testing.T) {
+	enginetest.Run(t, func(t *testing.T, r *enginetest.Replica) {
+		w := startWatch(t, r, watch.ClaimsRequest{}, nil)
+		for range 5 {
+			before := w.messages
+			time.Sleep(5 * time.Second)
+			w.expect(t)
+			if w.messages == before {
+				t.Fatal("the watch was silent for five seconds")
+			}
+		}
+	})
+}
+
+func TestAWatchResumesOnAnotherReplicaUntilHistoryIsCompacted(t *testing.T) {
+	enginetest.Run(t, func(t *testing.T, r *enginetest.Replica) {
+		uid := r.Join("a")
+		r.Acquire(uid, "seen", rules.Terms{})
+		resume := watch.ClaimsRequest{From: startWatch(t, r, watch.ClaimsRequest{}, nil).at}
+		r.Release(r.Acquire(uid, "missed", rules.Terms{}))
+		startWatch(t, r.Peer(), resume, nil).expect(t, "CHANGED missed HELD", "REMOVED missed FREE")
+
+		must(t, r.Store.Compact(t.Context(), r.Snapshot().Revision))
+		enginetest.WantReason(t, startWatch(t, r.Peer(), resume, nil).err, api.ReasonCursorExpired)
+
+		foreign := watch.Position{Epoch: resume.From.Epoch + 1, Revision: r.Snapshot().Revision}
+		enginetest.WantReason(t, startWatch(t, r, watch.ClaimsRequest{From: &foreign}, nil).err, api.ReasonCursorExpired)
+	})
+}
+
+func TestAReaderThatStopsIsCutOffAndSlowsNoWriter(t *testing.T) {
+	enginetest.Run(t, func(t *testing.T, r *enginetest.Replica) {
+		uid, resumed := r.Join("a"), make(chan struct{})
+		w := startWatch(t, r, watch.ClaimsRequest{}, func() { <-resumed })
+		start := time.Now()
+		for i := range 300 {
+			r.Acquire(uid, strconv.Itoa(i), rules.Terms{Config: make([]byte, 60<<10)})
+		}
+		if took := time.Since(start); took != 0 {
+			t.Errorf("the writer waited for %s", took)
+		}
+		close(resumed)
+		synctest.Wait()
+		enginetest.WantReason(t, w.err, api.ReasonWatchTooSlow)
+	})
+}
+
+func TestAWatchOfMembersShowsThemJoinDieAndLeave(t *testing.T) {
+	enginetest.Run(t, func(t *testing.T, r *enginetest.Replica) {
+		r.Register("a", "first", 0)
+		w := &watcher{}
+		go func() {
+			w.err = r.Engine.WatchMembers(t.Context(), watch.MemberFilter{Agent: "a"}, func(message *tenurev1.WatchMembersResponse) error {
+				for _, e := range message.GetEvents() {
+					w.events = append(w.events, fmt.Sprint(e.GetType(), " ", e.GetMember().GetName(), " ", e.GetMember().GetHealth()))
+				}
+				return nil
+			})
+		}()
+		w.expect(t, "CHANGED first READY")
+
+		r.Join("other")
+		second := r.Register("a", "second", 0)
+		w.expect(t, "CHANGED second READY")
+		must(t, r.Engine.Deregister(t.Context(), second))
+		w.expect(t, "REMOVED second READY")
+		time.Sleep(enginetest.TTL + time.Second)
+		w.expect(t, "CHANGED first UNKNOWN")
+	})
+}
+
+func TestAWaitSeesAChangeFromBeforeItBeganAndEndsWithTheHub(t *testing.T) {
+	enginetest.Run(t, func(t *testing.T, r *enginetest.Replica) {
+		hub, start := watch.NewHub(), time.Now()
+		defer r.Store.Subscribe(hub.Update)()
+		readAgent := func() *store.Tx {
+			tx := r.Snapshot().Begin()
+			tx.Agent("a")
+			return tx
+		}
+		stale := readAgent()
+		r.AddAgent("a")
+		current := readAgent()
+		must(t, hub.AwaitChange(t.Context(), stale, start.Add(time.Hour)))
+
+		time.AfterFunc(time.Second, hub.Stop)
+		enginetest.WantReason(t, hub.AwaitChange(t.Context(), current, start.Add(time.Hour)), api.ReasonStoreUnavailable)
+		if took := time.Since(start); took != time.Second {
+			t.Errorf("the waits took %s, want a second", took)
+		}
+	})
+}
