@@ -49,7 +49,8 @@ func runAllowed[I item, R any](items []I, check func(item) *api.Error, run func(
 		if refusal := check(it); refusal != nil {
 			results[i] = refused(refusal.Proto())
 		} else {
-			allowed, places = append(allowed, it), append(places, i)
+			allowed = append(allowed, it)
+			places = append(places, i)
 		}
 	}
 	if len(allowed) == 0 {

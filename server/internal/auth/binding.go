@@ -1,6 +1,8 @@
 package auth
 
 import (
+	"cmp"
+	"errors"
 	"regexp"
 	"slices"
 	"strings"
@@ -13,7 +15,7 @@ var (
 	serviceAccount = regexp.MustCompile(`^[a-z0-9-]+/[a-z0-9.-]+$`)
 )
 
-// boundsOf says which of a binding's fields apply to each role.
+// boundsOf says which of a binding's fields apply to each role. The first is required.
 var boundsOf = map[Role][]string{
 	Reader:   nil,
 	agent:    {"agents", "clusters", "namespaces", "preempt"},
@@ -21,56 +23,71 @@ var boundsOf = map[Role][]string{
 	Operator: nil,
 }
 
-func (l loader) binding(f field) {
-	fields := f.mapping("role", "tokens", "commonNames", "spiffeIDs", "serviceAccounts", "agents", "clusters", "namespaces", "preempt")
-	g := grantIn(fields)
-	callers := slices.Concat(
-		namesIn(fields["tokens"], l.tokenHolder),
-		namesIn(fields["commonNames"], l.commonName),
-		namesIn(fields["spiffeIDs"], l.spiffeID),
-		namesIn(fields["serviceAccounts"], l.serviceAccount),
-	)
+func (l loader) addBinding(b bindingSection, at place) error {
+	allowed, err := permissionIn(b, at)
+	if err != nil {
+		return err
+	}
+	tokens, tokensErr := b.Tokens.parse(at, "tokens", l.tokenCaller)
+	commonNames, commonNamesErr := b.CommonNames.parse(at, "commonNames", l.commonNameCaller)
+	spiffeIDs, spiffeIDsErr := b.SpiffeIDs.parse(at, "spiffeIDs", l.spiffeCaller)
+	accounts, accountsErr := b.ServiceAccounts.parse(at, "serviceAccounts", l.serviceAccountCaller)
+	if err := cmp.Or(tokensErr, commonNamesErr, spiffeIDsErr, accountsErr); err != nil {
+		return err
+	}
+	callers := slices.Concat(tokens, commonNames, spiffeIDs, accounts)
 	if len(callers) == 0 {
-		f.failf("names nobody; give it tokens, commonNames, spiffeIDs or serviceAccounts")
+		return at.errorf("names nobody; give it tokens, commonNames, spiffeIDs or serviceAccounts")
 	}
 	for _, name := range callers {
-		l.rights.grants[name] = append(l.rights.grants[name], g)
+		l.rights.permissions[name] = append(l.rights.permissions[name], allowed)
 	}
+	return nil
 }
 
-func grantIn(fields map[string]field) grant {
-	const roles = "use reader, agent, reporter or operator"
-	role := Role(fields["role"].required(roles).text())
-	bounds, known := boundsOf[role]
-	if !known {
-		fields["role"].failf("is not a role; " + roles)
+func permissionIn(b bindingSection, at place) (permission, error) {
+	agents, agentsErr := b.Agents.parse(at, "agents", agentName)
+	clusters, clustersErr := b.Clusters.parse(at, "clusters", clusterName)
+	namespaces, namespacesErr := b.Namespaces.parse(at, "namespaces", exactName)
+	if err := cmp.Or(checkRole(b, at), agentsErr, clustersErr, namespacesErr); err != nil {
+		return permission{}, err
 	}
-	for _, key := range boundsOf[agent] {
-		if fields[key].given() && !slices.Contains(bounds, key) {
-			fields[key].failf("does not apply to the role %s; leave it out", role)
+	return permission{role: b.Role.value, agents: agents, clusters: orAll(clusters), namespaces: orAll(namespaces), preempt: b.Preempt.value}, nil
+}
+
+// checkRole checks that a binding has a role, and the bounds that go with it.
+func checkRole(b bindingSection, at place) error {
+	const roles = "use reader, agent, reporter or operator"
+	if b.Role.line == 0 {
+		return at.field("role", 0).errorf("is required; " + roles)
+	}
+	bounds, known := boundsOf[b.Role.value]
+	if !known {
+		return at.field("role", b.Role.line).errorf("is not a role; " + roles)
+	}
+	lines := map[string]lineNumber{"agents": b.Agents.line(), "clusters": b.Clusters.line(), "namespaces": b.Namespaces.line(), "preempt": b.Preempt.line}
+	for _, bound := range boundsOf[agent] {
+		if lines[bound] != 0 && !slices.Contains(bounds, bound) {
+			return at.field(bound, lines[bound]).errorf("does not apply to the role %s; leave it out", b.Role.value)
 		}
 	}
-	switch role {
-	case agent:
-		fields["agents"].required(`list the agents, or "*" for all`)
-	case reporter:
-		fields["clusters"].required(`list the clusters, or "*" for all`)
+	if len(bounds) > 0 && lines[bounds[0]] == 0 {
+		return at.field(bounds[0], 0).errorf(`is required; list the %s, or "*" for all`, bounds[0])
 	}
-	return grant{
-		role:       role,
-		agents:     namesIn(fields["agents"], agentName),
-		clusters:   orAll(namesIn(fields["clusters"], clusterName)),
-		namespaces: orAll(namesIn(fields["namespaces"], exactName)),
-		preempt:    fields["preempt"].bool(),
-	}
+	return nil
 }
 
-func namesIn(list field, read func(field) string) names {
-	var found names
-	for _, f := range list.list() {
-		found = append(found, read(f))
+// parse passes each name in a section's field to parseName, whose error continues a sentence that starts with that name's place.
+func (l nameList) parse(section place, field string, parseName func(string) (string, error)) (names, error) {
+	var parsed names
+	for i, item := range l {
+		name, err := parseName(item.value)
+		if err != nil {
+			return nil, section.field(field, 0).item(i, item.line).errorf("%v", err)
+		}
+		parsed = append(parsed, name)
 	}
-	return found
+	return parsed, nil
 }
 
 func orAll(n names) names {
@@ -80,57 +97,69 @@ func orAll(n names) names {
 	return n
 }
 
-func agentName(f field) string {
-	name := exactName(f)
-	if name != wildcard && api.ValidateAgentName(f.path, name) != nil {
-		f.failf(`is not an agent's name; write a lower-case DNS label such as "sync-eu"`)
+func agentName(name string) (string, error) {
+	if !strings.Contains(name, wildcard) && api.ValidateAgentName("agent", name) != nil {
+		return "", errors.New(`is not an agent's name; write a lower-case DNS label such as "sync-eu"`)
 	}
-	return name
+	return exactName(name)
 }
 
-func clusterName(f field) string { return api.Object{Cluster: exactName(f)}.Canonical().Cluster }
+func clusterName(name string) (string, error) {
+	name, err := exactName(name)
+	return api.Object{Cluster: name}.Canonical().Cluster, err
+}
 
-func exactName(f field) string {
-	name := f.text()
+func exactName(name string) (string, error) {
 	if name != wildcard && strings.Contains(name, wildcard) {
-		f.failf(`looks like a pattern, and there are none; write a whole name, or "*" alone for all`)
+		return "", errors.New(`looks like a pattern, and there are none; write a whole name, or "*" alone for all`)
 	}
-	return name
+	return name, nil
 }
 
-func (l loader) tokenHolder(f field) string {
-	name := f.text()
+var errEmpty = errors.New("is empty; give it a value")
+
+func nonEmptyName(name string) (string, error) {
+	if name == "" {
+		return "", errEmpty
+	}
+	return name, nil
+}
+
+func (l loader) tokenCaller(name string) (string, error) {
 	if !l.tokenNames[name] {
-		f.failf(`is not the name of one of the file's "tokens"; add it there, and write its name here, not the secret`)
+		return "", errors.New(`is not the name of one of the file's "tokens"; add it there, and write its name here, not the secret`)
 	}
-	return tokenPrefix + name
+	return tokenPrefix + name, nil
 }
 
-func (l loader) commonName(f field) string {
-	l.needCertificates(f)
-	return commonNamePrefix + f.nonEmptyText()
-}
+var errNoCertificates = errors.New("names a client certificate, and the server asks for none; give it --tls-client-ca")
 
-func (l loader) spiffeID(f field) string {
-	l.needCertificates(f)
-	if !spiffeID.MatchString(f.text()) {
-		f.failf("is not a SPIFFE ID; write one such as spiffe://example.org/sync")
-	}
-	return f.text()
-}
-
-func (l loader) needCertificates(f field) {
+func (l loader) commonNameCaller(name string) (string, error) {
 	if !l.ClientCertificates {
-		f.failf("names a client certificate, and the server asks for none; give it --tls-client-ca")
+		return "", errNoCertificates
 	}
+	if name == "" {
+		return "", errEmpty
+	}
+	return commonNamePrefix + name, nil
 }
 
-func (l loader) serviceAccount(f field) string {
+func (l loader) spiffeCaller(id string) (string, error) {
+	if !l.ClientCertificates {
+		return "", errNoCertificates
+	}
+	if !spiffeID.MatchString(id) {
+		return "", errors.New("is not a SPIFFE ID; write one such as spiffe://example.org/sync")
+	}
+	return id, nil
+}
+
+func (l loader) serviceAccountCaller(name string) (string, error) {
 	if l.rights.reviewer == nil {
-		f.failf(`names a service account, and no cluster reviews tokens; add "kubernetes: {}" to the file`)
+		return "", errors.New(`names a service account, and no cluster reviews tokens; add "kubernetes: {}" to the file`)
 	}
-	if !serviceAccount.MatchString(f.text()) {
-		f.failf("is not a service account; write NAMESPACE/NAME")
+	if !serviceAccount.MatchString(name) {
+		return "", errors.New("is not a service account; write NAMESPACE/NAME")
 	}
-	return serviceAccountPrefix + strings.Replace(f.text(), "/", ":", 1)
+	return serviceAccountPrefix + strings.Replace(name, "/", ":", 1), nil
 }

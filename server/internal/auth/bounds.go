@@ -19,7 +19,7 @@ type Members interface {
 // item is a request, or a part of one, that names an object.
 type item interface{ GetObject() *tenurev1.Object }
 
-// boundedCall holds an agent's or a reporter's call to the bounds of its bindings.
+// boundedCall keeps an agent's or a reporter's call within the bounds of its bindings.
 type boundedCall struct {
 	gate    *Gate
 	members Members
@@ -27,22 +27,24 @@ type boundedCall struct {
 	caller  Caller
 }
 
-func (c boundedCall) run(ctx context.Context, held grants, request any, handler grpc.UnaryHandler) (any, error) {
-	held, err := c.forAgent(ctx, held, request)
+func (c boundedCall) run(ctx context.Context, allowed permissions, request any, handler grpc.UnaryHandler) (any, error) {
+	allowed, err := c.forAgent(ctx, allowed, request)
 	if err != nil {
 		return nil, err
 	}
-	check := func(it item) *api.Error { return held.checkItem(c.caller, it) }
+	check := func(it item) *api.Error { return allowed.checkItem(c.caller, it) }
 	var refusal *api.Error
 	switch r := request.(type) {
 	case *tenurev1.RegisterRequest, *tenurev1.HeartbeatRequest, *tenurev1.DeregisterRequest: // no objects
 	case *tenurev1.BatchAcquireRequest:
-		if refusal = firstRefusal(r.GetItems(), check); refusal != nil && !r.GetAtomic() && len(r.GetItems()) <= api.MaxBatchItems {
+		refusal = firstRefusal(r.GetItems(), check)
+		if refusal != nil && !r.GetAtomic() && len(r.GetItems()) <= api.MaxBatchItems {
 			c.log(ctx, refusal)
 			return acquireAllowed(ctx, r, check, handler)
 		}
 	case *tenurev1.BatchReleaseRequest:
-		if refusal = firstRefusal(r.GetItems(), check); refusal != nil && len(r.GetItems()) <= api.MaxBatchItems {
+		refusal = firstRefusal(r.GetItems(), check)
+		if refusal != nil && len(r.GetItems()) <= api.MaxBatchItems {
 			c.log(ctx, refusal)
 			return releaseAllowed(ctx, r, check, handler)
 		}
@@ -62,35 +64,38 @@ func (c boundedCall) run(ctx context.Context, held grants, request any, handler 
 	return handler(ctx, request)
 }
 
-// forAgent returns the grants that cover the agent for which a request is made.
-func (c boundedCall) forAgent(ctx context.Context, held grants, request any) (grants, error) {
+// forAgent returns the permissions that cover the agent for which a request is made.
+func (c boundedCall) forAgent(ctx context.Context, allowed permissions, request any) (permissions, error) {
 	var name string
 	switch r := request.(type) {
 	case *tenurev1.RegisterRequest:
 		name = r.GetAgent()
 	case interface{ GetMemberUid() string }:
 		var err error
-		if name, err = c.members.AgentOf(ctx, r.GetMemberUid()); ctx.Err() != nil {
+		name, err = c.members.AgentOf(ctx, r.GetMemberUid())
+		if ctx.Err() != nil {
 			return nil, status.FromContextError(ctx.Err()).Err()
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, api.Errorf(api.ReasonStoreUnavailable, "the member could not be looked up (%v), and nothing was changed; try again", err)
 		}
 	}
 	if name == "" {
-		// There is no agent to harm. The handler says what is wrong, and a member
-		// whose record has gone must still learn that its lease has ended.
-		return held, nil
+		// The request names no agent that exists, so it can change nothing. It goes on to the handler,
+		// because a member whose record has gone must still learn that its lease has ended.
+		return allowed, nil
 	}
-	if held = held.where(func(g grant) bool { return g.agents.has(name) }); len(held) == 0 {
+	allowed = allowed.where(func(p permission) bool { return p.agents.has(name) })
+	if len(allowed) == 0 {
 		refusal := denied(c.caller, "may not act for agent %.100q", name)
 		c.log(ctx, refusal)
 		return nil, refusal
 	}
-	return held, nil
+	return allowed, nil
 }
 
 func (c boundedCall) log(ctx context.Context, refusal *api.Error) {
-	c.gate.logRefusal(c.method, presentedIn(ctx).host, refusal)
+	c.gate.logRefusal(c.method, originOfCall(ctx).host, refusal)
 }
 
 func firstRefusal[I item](items []I, check func(item) *api.Error) *api.Error {

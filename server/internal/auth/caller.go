@@ -46,43 +46,47 @@ func CallerFrom(ctx context.Context) Caller {
 	if caller, ok := ctx.Value(callerKey{}).(Caller); ok {
 		return caller
 	}
-	return Caller{Name: presentedIn(ctx).host}
+	return Caller{Name: originOfCall(ctx).host}
 }
 
 // Forward returns the metadata with which the REST gateway passes its client on.
 // The gateway must turn no header into metadata of the same keys.
 func Forward(_ context.Context, r *http.Request) metadata.MD {
-	p := presentedBy(r)
-	return metadata.Pairs(hostKey, p.host, certificateKey, p.certificate)
+	from := originOfRequest(r)
+	return metadata.Pairs(hostKey, from.host, certificateKey, from.certificate)
 }
 
 // IsGateway reports whether addr is an end of the gateway's in-memory pipe, which no socket can be.
 func IsGateway(addr net.Addr) bool { return addr.Network() == "bufconn" }
 
-// presented is what a call shows of its caller.
-type presented struct {
+// origin is where a call comes from, and the credentials that it carries.
+type origin struct {
 	host          string
 	certificate   string // the identity in a verified client certificate
 	authorization []string
 }
 
-func presentedBy(r *http.Request) presented {
-	return presented{host: hostOf(r.RemoteAddr), certificate: identityIn(r.TLS), authorization: r.Header.Values("Authorization")}
+func originOfRequest(r *http.Request) origin {
+	return origin{host: hostOf(r.RemoteAddr), certificate: identityIn(r.TLS), authorization: r.Header.Values("Authorization")}
 }
 
-func presentedIn(ctx context.Context) presented {
-	p := presented{authorization: metadata.ValueFromIncomingContext(ctx, "authorization")}
-	switch remote, ok := peer.FromContext(ctx); {
-	case !ok:
-	case IsGateway(remote.Addr):
-		p.host, p.certificate = soleValue(ctx, hostKey), soleValue(ctx, certificateKey)
-	default:
-		p.host = hostOf(remote.Addr.String())
-		if info, ok := remote.AuthInfo.(credentials.TLSInfo); ok {
-			p.certificate = identityIn(&info.State)
-		}
+func originOfCall(ctx context.Context) origin {
+	from := origin{authorization: metadata.ValueFromIncomingContext(ctx, "authorization")}
+	remote, ok := peer.FromContext(ctx)
+	if !ok {
+		return from
 	}
-	return p
+	// Any client can send the gateway's metadata, so it counts only on the gateway's own connection.
+	if IsGateway(remote.Addr) {
+		from.host = soleValue(ctx, hostKey)
+		from.certificate = soleValue(ctx, certificateKey)
+		return from
+	}
+	from.host = hostOf(remote.Addr.String())
+	if info, ok := remote.AuthInfo.(credentials.TLSInfo); ok {
+		from.certificate = identityIn(&info.State)
+	}
+	return from
 }
 
 func soleValue(ctx context.Context, key string) string {
@@ -98,7 +102,8 @@ func identityIn(state *tls.ConnectionState) string {
 	if state == nil || len(state.VerifiedChains) == 0 {
 		return ""
 	}
-	leaf, id := state.VerifiedChains[0][0], ""
+	leaf := state.VerifiedChains[0][0]
+	var id string
 	for _, uri := range leaf.URIs {
 		if uri.Scheme != "spiffe" {
 			continue

@@ -16,9 +16,9 @@ const defaultAudience = "tenure"
 
 // rights is the content of an --auth-config file.
 type rights struct {
-	tokens   tokens
-	reviewer *reviewer         // nil unless the file has "kubernetes"
-	grants   map[string]grants // by the caller's name
+	tokens      tokens
+	reviewer    *reviewer              // nil unless the file has "kubernetes"
+	permissions map[string]permissions // by the caller's name
 }
 
 // loader reads one version of the file.
@@ -30,7 +30,7 @@ type loader struct {
 }
 
 func loadRights(cfg Config, read reload.ReadFunc) (*rights, error) {
-	l := loader{Config: cfg, read: read, rights: &rights{grants: map[string]grants{}}, tokenNames: map[string]bool{}}
+	l := loader{Config: cfg, read: read, rights: &rights{permissions: map[string]permissions{}}, tokenNames: map[string]bool{}}
 	if err := l.load(); err != nil {
 		return nil, fmt.Errorf("--auth-config %s: %w", cfg.File, err)
 	}
@@ -42,59 +42,78 @@ func (l loader) load() error {
 	if err != nil {
 		return err
 	}
-	root, err := parseYAML(data)
+	file, err := decodeFile(data)
 	if err != nil {
 		return err
 	}
-	top := root.mapping("tokens", "kubernetes", "bindings")
-	for _, token := range top["tokens"].list() {
-		l.token(token)
+	top := place{line: 1}
+	for i, token := range file.Tokens {
+		if err := l.addToken(token.value, top.field("tokens", 0).item(i, token.line)); err != nil {
+			return err
+		}
 	}
-	if top["kubernetes"].given() {
-		l.kubernetes(top["kubernetes"])
+	if file.Kubernetes.line != 0 {
+		if err := l.addReviewer(file.Kubernetes.value, top.field("kubernetes", file.Kubernetes.line)); err != nil {
+			return err
+		}
 	}
-	for _, binding := range top["bindings"].required("without any, nobody could do anything").list() {
-		l.binding(binding)
+	if len(file.Bindings) == 0 {
+		return top.field("bindings", 0).errorf("is required; without any, nobody could do anything")
 	}
-	return *root.fault
+	for i, binding := range file.Bindings {
+		if err := l.addBinding(binding.value, top.field("bindings", 0).item(i, binding.line)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
-func (l loader) token(f field) {
-	fields := f.mapping("name", "file")
-	name := fields["name"].required("name the token's holder").nonEmptyText()
-	if l.tokenNames[name] {
-		fields["name"].failf("is the name of an earlier token; put a holder's tokens into one file, one to a line")
+func (l loader) addToken(token tokenSection, at place) error {
+	name := token.Name.value
+	nameAt, fileAt := at.field("name", token.Name.line), at.field("file", token.File.line)
+	switch {
+	case name == "":
+		return nameAt.errorf("is required; name the caller that has the token")
+	case l.tokenNames[name]:
+		return nameAt.errorf("is the name of an earlier token; put a caller's tokens into one file, one to a line")
+	case token.File.value == "":
+		return fileAt.errorf("is required; give the path of a file that holds the token")
 	}
 	l.tokenNames[name] = true
-	data, err := l.read(l.path(fields["file"].required("give the path of a file that holds the token")))
+	data, err := l.read(l.resolve(token.File.value))
 	if err != nil {
 		// The path is left out, in case the token itself was written in its place.
-		fields["file"].failf("cannot be read (%v); give a path, absolute or from this file's directory", withoutPath(err))
-	} else if err := l.rights.tokens.add(tokenPrefix+name, data); err != nil {
-		fields["file"].failf("%v", err)
+		return fileAt.errorf("cannot be read (%v); give a path, absolute or from this file's directory", withoutPath(err))
 	}
+	if err := l.rights.tokens.add(tokenPrefix+name, data); err != nil {
+		return fileAt.errorf("%v", err)
+	}
+	return nil
 }
 
-func (l loader) kubernetes(f field) {
-	fields := f.mapping("audiences", "kubeconfig")
-	audiences := namesIn(fields["audiences"], field.nonEmptyText)
+func (l loader) addReviewer(section kubernetesSection, at place) error {
+	audiences, err := section.Audiences.parse(at, "audiences", nonEmptyName)
+	if err != nil {
+		return err
+	}
 	if audiences == nil {
 		audiences = names{defaultAudience}
 	}
-	cluster, err := l.cluster(fields["kubeconfig"])
+	cluster, err := l.cluster(section.Kubeconfig)
 	if err == nil {
 		l.rights.reviewer, err = newReviewer(cluster, audiences, l.Logger)
 	}
 	if err != nil {
-		fields["kubeconfig"].failf("leads to no cluster (%v); give a kubeconfig's path, or leave it out in a pod", err)
+		return at.field("kubeconfig", section.Kubeconfig.line).errorf("leads to no cluster (%v); give a kubeconfig's path, or leave it out in a pod", err)
 	}
+	return nil
 }
 
-func (l loader) cluster(kubeconfig field) (*rest.Config, error) {
-	if !kubeconfig.given() {
+func (l loader) cluster(kubeconfig located[string]) (*rest.Config, error) {
+	if kubeconfig.line == 0 {
 		return rest.InClusterConfig()
 	}
-	path := l.path(kubeconfig)
+	path := l.resolve(kubeconfig.value)
 	if _, err := l.read(path); err != nil { // so that it is watched
 		return nil, err
 	}
@@ -105,8 +124,8 @@ func (l loader) cluster(kubeconfig field) (*rest.Config, error) {
 	return clientcmd.NewDefaultClientConfig(*loaded, nil).ClientConfig()
 }
 
-func (l loader) path(f field) string {
-	path := f.nonEmptyText()
+// resolve takes a relative path as from the directory of the file.
+func (l loader) resolve(path string) string {
 	if filepath.IsAbs(path) {
 		return path
 	}

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -31,11 +32,35 @@ func TestFilesFromWindowsEditorsLoad(t *testing.T) {
 	}
 	for token, want := range map[string]string{secret: "token:a", secret + "2": "token:a", secret + "3": "", "": ""} {
 		if got := r.tokens.nameOf(digestOf(token)); got != want {
-			t.Errorf("%q is held by %q, want %q", token, got, want)
+			t.Errorf("%q belongs to %q, want %q", token, got, want)
 		}
 	}
-	if held := r.grants["token:a"]; len(held) != 1 || !held[0].agents.has("a") || held[0].agents.has("b") {
-		t.Errorf("grants = %+v", held)
+	if allowed := r.permissions["token:a"]; len(allowed) != 1 || !allowed[0].agents.has("a") || allowed[0].agents.has("b") {
+		t.Errorf("permissions = %+v", allowed)
+	}
+}
+
+func TestNamesThatLookLikeOtherTypesStayAsWritten(t *testing.T) {
+	r, err := loadText(`{tokens: [{name: 007, file: a}], bindings: [{role: agent, tokens: [007], agents: [no], namespaces: [1.10, true, 2030-01-02, ""]}]}`, false)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got := r.permissions["token:007"][0]; !got.agents.has("no") || !slices.Equal(got.namespaces, names{"1.10", "true", "2030-01-02", ""}) {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestManyBindingsMayShareALongList(t *testing.T) {
+	const bindings, namespaces = 150, 2000
+	const binding = "- {role: agent, tokens: [a], agents: [a], namespaces: "
+	text := "tokens: [{name: a, file: a}]\nbindings:\n" + binding + "&all [" + strings.Repeat("n, ", namespaces) + "]}\n" +
+		strings.Repeat(binding+"*all}\n", bindings)
+	r, err := loadText(text, false)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got := len(r.permissions["token:a"][bindings].namespaces); got != namespaces {
+		t.Errorf("the last binding has %d namespaces, want %d", got, namespaces)
 	}
 }
 
@@ -51,7 +76,7 @@ func TestTheFileInTheDocsLoads(t *testing.T) {
 	}
 	for _, block := range blocks {
 		r, err := loadText(block[1], true)
-		if err != nil || !r.grants["token:alice"].has(Operator) {
+		if err != nil || !r.permissions["token:alice"].has(Operator) {
 			t.Errorf("got %+v, %v for:\n%s", r, err, block[1])
 		}
 	}
@@ -63,11 +88,11 @@ func TestAFaultNamesItsFieldAndNoSecret(t *testing.T) {
 	for _, c := range [][2]string{
 		{"# nothing", "is empty"},
 		{"[", "line 1"},
-		{secret, "the file must be a mapping"},
+		{secret, "line 1: cannot unmarshal !!str into auth.configFile"},
 		{a, "bindings is required"},
 		{a + "---\n" + a, "more than one YAML document"},
-		{a + a, "line 2: tokens is given more than once"},
-		{"tokens: [{name: a, token: " + secret + "}]", "tokens[0].token is not a known field"},
+		{a + a, `line 2: mapping key "tokens" already defined`},
+		{"tokens: [{name: a, token: " + secret + "}]", "line 1: field token not found"},
 		{"tokens: [{name: a, file: " + secret + "}]", "tokens[0].file cannot be read"},
 		{"tokens: [{file: a}]", "tokens[0].name is required"},
 		{"tokens: [{name: a, file: short}]", "tokens[0].file has no token on line 1"},
@@ -79,20 +104,24 @@ func TestAFaultNamesItsFieldAndNoSecret(t *testing.T) {
 		{bind("role: anyone, tokens: [a]"), "bindings[0].role is not a role"},
 		{bind("role: reader"), "bindings[0] names nobody"},
 		{bind("role: reader, tokens: [" + secret + "]"), "bindings[0].tokens[0] is not the name"},
-		{bind("role: reader, tokens: a"), "bindings[0].tokens must be a list"},
+		{bind("role: reader, tokens: " + secret), "line 3: cannot unmarshal !!str into auth.listOfNames"},
 		{bind("role: operator, tokens: [a], clusters: [eu]"), "bindings[0].clusters does not apply to the role operator"},
 		{bind("role: reporter, tokens: [a]"), "bindings[0].clusters is required"},
 		{bind("role: agent, tokens: [a]"), "bindings[0].agents is required"},
 		{bind("role: agent, tokens: [a], agents: [Sync]"), "bindings[0].agents[0] is not an agent's name"},
-		{bind("role: agent, tokens: [a], agents: [a], namespace: [x]"), "bindings[0].namespace is not a known field"},
-		{bind("role: agent, tokens: [a], agents: [a], namespaces: []"), "bindings[0].namespaces must be a list of at least one"},
-		{bind("role: agent, tokens: [a], agents: [a], namespaces: "), "bindings[0].namespaces must be a list of at least one"},
+		{bind("role: agent, tokens: [a], agents: [a], namespace: [x]"), "line 3: field namespace not found"},
+		{bind("role: agent, tokens: [a], agents: [a], namespaces: []"), "line 3: bindings[0].namespaces is empty"},
+		{bind("role: agent, tokens: [a], agents: [a], namespaces: "), "line 3: bindings[0].namespaces is empty"},
+		{bind("role: agent, tokens: [a], agents: [a], namespaces: [~]"), "line 3: bindings[0].namespaces[0] is empty"},
+		{bind("role: agent, tokens: [a], agents: [a], ~: [x]"), "line 3: bindings[0].~ is empty"},
+		{bind("role: reader, tokens: [a], preempt: false"), "bindings[0].preempt does not apply"},
+		{bind("role: reader, tokens: [!!int " + secret + "]"), "cannot decode"},
 		{bind("role: agent, tokens: [a], agents: [a], namespaces: [team-*]"), "bindings[0].namespaces[0] looks like a pattern"},
-		{bind("role: agent, tokens: [a], agents: [a], preempt: 'true'"), "bindings[0].preempt must be true or false"},
+		{bind("role: agent, tokens: [a], agents: [a], preempt: 'true'"), "line 3: cannot unmarshal !!str into bool"},
 		{bind("role: reader, commonNames: [a]"), "bindings[0].commonNames[0] names a client certificate"},
 		{bind("role: reader, serviceAccounts: [a/b]"), "bindings[0].serviceAccounts[0] names a service account"},
 	} {
-		if _, err := loadText(c[0], false); err == nil || !strings.Contains(err.Error(), c[1]) || strings.Contains(err.Error(), "-secret") {
+		if _, err := loadText(c[0], false); err == nil || !strings.Contains(err.Error(), c[1]) || strings.Contains(err.Error(), secret[:4]) {
 			t.Errorf("%q: got %v, want %q", c[0], err, c[1])
 		}
 	}

@@ -42,7 +42,7 @@ func New(cfg Config) (*Gate, error) {
 	g.rights, err = reload.New(func(read reload.ReadFunc) (*rights, error) {
 		next, err := loadRights(cfg, read)
 		if err == nil {
-			next.reviewer.inherit(previous)
+			next.reviewer.keepVerdictsOf(previous)
 			previous = next
 		}
 		return next, err
@@ -66,31 +66,33 @@ func (g *Gate) CheckHTTP(r *http.Request, role Role) error {
 	if !g.Authenticates() {
 		return nil
 	}
-	p := presentedBy(r)
-	caller, err := g.identify(r.Context(), p)
+	from := originOfRequest(r)
+	caller, err := g.identify(r.Context(), from)
 	if err == nil {
-		_, err = g.demand(caller, role, "this route")
+		_, err = g.requireRole(caller, role, "this route")
 	}
 	if err != nil {
-		g.logRefusal(r.URL.Path, p.host, err)
+		g.logRefusal(r.URL.Path, from.host, err)
 	}
 	return err
 }
 
-// identify names a caller. A token counts before a certificate, and a bad one is
-// never passed over, lest the call go on as someone whom the caller did not mean.
-func (g *Gate) identify(ctx context.Context, p presented) (Caller, error) {
-	if len(p.authorization) == 0 {
-		if p.certificate == "" {
+// identify names a caller. A token counts before a certificate. A bad token fails the call even
+// if the certificate is good, since the call would otherwise run under a name that the caller did not mean.
+func (g *Gate) identify(ctx context.Context, from origin) (Caller, error) {
+	if len(from.authorization) == 0 {
+		if from.certificate == "" {
 			return Caller{}, unauthenticated("the call has no credentials that name a caller; send a bearer token or a client certificate")
 		}
-		return Caller{Name: p.certificate}, nil
+		return Caller{Name: from.certificate}, nil
 	}
-	scheme, token, _ := strings.Cut(p.authorization[0], " ")
-	if token = strings.TrimSpace(token); len(p.authorization) > 1 || !strings.EqualFold(scheme, "Bearer") || token == "" {
+	scheme, token, _ := strings.Cut(from.authorization[0], " ")
+	token = strings.TrimSpace(token)
+	if len(from.authorization) > 1 || !strings.EqualFold(scheme, "Bearer") || token == "" {
 		return Caller{}, unauthenticated(`the authorization header is malformed; send it once, as "Bearer" and the token`)
 	}
-	current, sum := g.rights.Get(), digestOf(token)
+	current := g.rights.Get()
+	sum := digestOf(token)
 	if name := current.tokens.nameOf(sum); name != "" {
 		return Caller{Name: name, token: &sum}, nil
 	}
@@ -98,17 +100,17 @@ func (g *Gate) identify(ctx context.Context, p presented) (Caller, error) {
 	return Caller{Name: name}, err
 }
 
-// demand returns a caller's grants, if they include a role. what is the thing that needs it.
-func (g *Gate) demand(caller Caller, role Role, what string) (grants, error) {
+// requireRole returns a caller's permissions, if they include a role. what is the thing that needs it.
+func (g *Gate) requireRole(caller Caller, role Role, what string) (permissions, error) {
 	current := g.rights.Get()
 	if caller.token != nil && current.tokens.nameOf(*caller.token) != caller.Name {
 		return nil, errUnknownToken
 	}
-	held := current.grants[caller.Name]
-	if !held.has(role) {
+	allowed := current.permissions[caller.Name]
+	if !allowed.has(role) {
 		return nil, denied(caller, "lacks the role %s, which %s needs", role, what)
 	}
-	return held, nil
+	return allowed, nil
 }
 
 func (g *Gate) logRefusal(method, host string, err error) {

@@ -34,10 +34,10 @@ func (g *Gate) authenticate(ctx context.Context, method string) (context.Context
 	if !g.Authenticates() || methods[method] == anyone {
 		return ctx, nil
 	}
-	p := presentedIn(ctx)
-	caller, err := g.identify(ctx, p)
+	from := originOfCall(ctx)
+	caller, err := g.identify(ctx, from)
 	if err != nil {
-		g.logRefusal(method, p.host, err)
+		g.logRefusal(method, from.host, err)
 		return nil, err
 	}
 	return context.WithValue(ctx, callerKey{}, caller), nil
@@ -62,26 +62,27 @@ func (g *Gate) Authorize(members Members) []grpc.ServerOption {
 
 func (g *Gate) authorizeUnary(ctx context.Context, members Members, method string, request any, handler grpc.UnaryHandler) (any, error) {
 	role := roleFor(method, request)
-	held, err := g.admit(ctx, method, role)
+	allowed, err := g.admit(ctx, method, role)
 	if err != nil {
 		return nil, err
 	}
 	bounded := role == agent || role == reporter
-	if bounded && g.Authenticates() && !held.has(Operator) {
+	if bounded && g.Authenticates() && !allowed.has(Operator) {
 		c := boundedCall{gate: g, members: members, method: method, caller: CallerFrom(ctx)}
-		return c.run(ctx, held.where(func(gr grant) bool { return gr.role == role }), request, handler)
+		return c.run(ctx, allowed.where(func(p permission) bool { return p.role == role }), request, handler)
 	}
 	reply, err := handler(ctx, request)
-	if role == Operator || bounded && g.Authenticates() && !routine(request) {
+	if role == Operator || bounded && g.Authenticates() && !tooFrequentToLog(request) {
 		g.logAction(ctx, method, request, err)
 	}
 	return reply, err
 }
 
 func (g *Gate) authorizeStream(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
-	ctx, role := stream.Context(), methods[info.FullMethod]
+	ctx := stream.Context()
+	role := methods[info.FullMethod]
 	if role == agent || role == reporter {
-		role = Operator // A stream's messages are not held to a binding's bounds.
+		role = Operator // A stream's messages are not checked against a binding's bounds.
 	}
 	check := func() error {
 		_, err := g.admit(ctx, info.FullMethod, role)
@@ -110,17 +111,17 @@ func (s checkedStream) SendMsg(message any) error {
 	return s.ServerStream.SendMsg(message)
 }
 
-// admit refuses a caller that lacks a role. It returns no grants where none are needed.
-func (g *Gate) admit(ctx context.Context, method string, role Role) (grants, error) {
+// admit refuses a caller that lacks a role. It returns no permissions where none are needed.
+func (g *Gate) admit(ctx context.Context, method string, role Role) (permissions, error) {
 	if role == "" {
 		return nil, api.Errorf(api.ReasonPermissionDenied, "no role may call %s, which is a bug in the server; please report it", method)
 	}
 	if role == anyone || !g.Authenticates() {
 		return nil, nil
 	}
-	held, err := g.demand(CallerFrom(ctx), role, "this call of "+path.Base(method))
+	allowed, err := g.requireRole(CallerFrom(ctx), role, "this call of "+path.Base(method))
 	if err != nil {
-		g.logRefusal(method, presentedIn(ctx).host, err)
+		g.logRefusal(method, originOfCall(ctx).host, err)
 	}
-	return held, err
+	return allowed, err
 }

@@ -41,7 +41,11 @@ type verdict struct {
 	expiry  time.Time
 }
 
-// reviewer names the holders of service account tokens by TokenReview. A nil one knows none.
+// reviewer asks Kubernetes, by TokenReview, which service account a token belongs to. A nil one knows none.
+//
+// It keeps each verdict and asks again after verdictTTL, so a revoked token soon stops working. If
+// Kubernetes does not answer then, the last verdict stands until its expiry. Calls with the same token
+// share one review, and only maxNewReviews tokens that have no verdict are under review at once.
 type reviewer struct {
 	client    *http.Client
 	url       string
@@ -49,11 +53,11 @@ type reviewer struct {
 	logger    *slog.Logger
 	now       func() time.Time
 
-	flights  singleflight.Group
-	slots    *semaphore.Weighted
-	mu       sync.Mutex
-	verdicts map[digest]verdict
-	swept    time.Time
+	sharedReviews singleflight.Group
+	newReviews    *semaphore.Weighted
+	mu            sync.Mutex
+	verdicts      map[digest]verdict
+	swept         time.Time
 }
 
 func newReviewer(cluster *rest.Config, audiences []string, logger *slog.Logger) (*reviewer, error) {
@@ -67,12 +71,12 @@ func newReviewer(cluster *rest.Config, audiences []string, logger *slog.Logger) 
 	}
 	return &reviewer{
 		client: client, url: base.JoinPath("apis/authentication.k8s.io/v1/tokenreviews").String(), audiences: audiences,
-		logger: logger, now: time.Now, slots: semaphore.NewWeighted(maxNewReviews), verdicts: map[digest]verdict{},
+		logger: logger, now: time.Now, newReviews: semaphore.NewWeighted(maxNewReviews), verdicts: map[digest]verdict{},
 	}, nil
 }
 
-// inherit keeps the verdicts across a reload, if they answer the same question.
-func (r *reviewer) inherit(previous *rights) {
+// keepVerdictsOf keeps the verdicts across a reload, if they answer the same question.
+func (r *reviewer) keepVerdictsOf(previous *rights) {
 	if r == nil || previous == nil || previous.reviewer == nil {
 		return
 	}
@@ -94,10 +98,10 @@ func (r *reviewer) nameOf(ctx context.Context, token string) (string, error) {
 		return "", errUnknownToken
 	}
 	sum := digestOf(token)
-	v, known := r.recall(sum)
+	v, known := r.cachedVerdict(sum)
 	if !known || !r.now().Before(v.recheck) {
 		// Other calls may share this review, so it must outlast this one.
-		shared, err, _ := r.flights.Do(string(sum[:]), func() (any, error) { return r.judge(context.WithoutCancel(ctx), token) })
+		shared, err, _ := r.sharedReviews.Do(string(sum[:]), func() (any, error) { return r.renewVerdict(context.WithoutCancel(ctx), token) })
 		if err != nil {
 			return "", err
 		}
@@ -109,15 +113,15 @@ func (r *reviewer) nameOf(ctx context.Context, token string) (string, error) {
 	return v.name, nil
 }
 
-// judge gets a token a new verdict, or in an outage prolongs the one that it has.
-func (r *reviewer) judge(ctx context.Context, token string) (verdict, error) {
-	// What is no JWT, such as a mistyped token from a file, is not shown to Kubernetes.
+// renewVerdict gets a token a new verdict, or in an outage prolongs the one that it has.
+func (r *reviewer) renewVerdict(ctx context.Context, token string) (verdict, error) {
+	// A token that is not a JWT may be a mistyped one from a file, so it is not sent to Kubernetes.
 	var claims jwt.RegisteredClaims
 	if _, _, err := jwt.NewParser().ParseUnverified(token, &claims); err != nil {
 		return verdict{}, nil
 	}
 	sum := digestOf(token)
-	v, known := r.recall(sum)
+	v, known := r.cachedVerdict(sum)
 	name, err := r.review(ctx, token, known)
 	now := r.now()
 	switch {
@@ -134,11 +138,11 @@ func (r *reviewer) judge(ctx context.Context, token string) (verdict, error) {
 		}
 	}
 	v.recheck = now.Add(verdictTTL)
-	r.remember(sum, v)
+	r.cacheVerdict(sum, v)
 	return v, nil
 }
 
-// review returns the service account that holds a token, or "" if none does.
+// review returns the service account that a token belongs to, or "" if there is none.
 func (r *reviewer) review(ctx context.Context, token string, known bool) (string, error) {
 	timeout := reviewTimeout
 	if known {
@@ -147,10 +151,10 @@ func (r *reviewer) review(ctx context.Context, token string, known bool) (string
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	if !known { // Anyone can send new tokens, and must not flood Kubernetes with them.
-		if err := r.slots.Acquire(ctx, 1); err != nil {
+		if err := r.newReviews.Acquire(ctx, 1); err != nil {
 			return "", err
 		}
-		defer r.slots.Release(1)
+		defer r.newReviews.Release(1)
 	}
 	status, err := r.post(ctx, authenticationv1.TokenReviewSpec{Token: token, Audiences: r.audiences})
 	// An authenticator that ignores audiences returns none of ours.
@@ -189,14 +193,14 @@ func (r *reviewer) post(ctx context.Context, spec authenticationv1.TokenReviewSp
 	}
 }
 
-func (r *reviewer) recall(sum digest) (verdict, bool) {
+func (r *reviewer) cachedVerdict(sum digest) (verdict, bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	v, ok := r.verdicts[sum]
 	return v, ok && r.now().Before(v.expiry)
 }
 
-func (r *reviewer) remember(sum digest, v verdict) {
+func (r *reviewer) cacheVerdict(sum digest, v verdict) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if now := r.now(); now.Sub(r.swept) > verdictTTL {

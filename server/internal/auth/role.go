@@ -25,37 +25,38 @@ type names []string
 
 func (n names) has(name string) bool { return slices.Contains(n, name) || slices.Contains(n, wildcard) }
 
-// grant is one binding's role, with its bounds.
-type grant struct {
+// permission is one binding's role, with its bounds.
+type permission struct {
 	role                         Role
 	agents, clusters, namespaces names
 	preempt                      bool
 }
 
-// grants is what one identity may do. An action must fit within a single grant,
+// permissions is what one identity may do. An action must fit within a single permission,
 // so that one's agents never combine with another's namespaces.
-type grants []grant
+type permissions []permission
 
-func (gs grants) where(keep func(grant) bool) grants {
-	drop := func(g grant) bool { return !keep(g) }
-	if !slices.ContainsFunc(gs, drop) {
-		return gs
+func (ps permissions) where(keep func(permission) bool) permissions {
+	drop := func(p permission) bool { return !keep(p) }
+	if !slices.ContainsFunc(ps, drop) {
+		return ps
 	}
-	return slices.DeleteFunc(slices.Clone(gs), drop)
+	return slices.DeleteFunc(slices.Clone(ps), drop)
 }
 
-func (gs grants) has(role Role) bool {
-	return slices.ContainsFunc(gs, func(g grant) bool { return g.role == role || g.role == Operator || role == Reader })
+func (ps permissions) has(role Role) bool {
+	return slices.ContainsFunc(ps, func(p permission) bool { return p.role == role || p.role == Operator || role == Reader })
 }
 
 // checkItem refuses an object that is out of bounds, or a preemption without that right.
-func (gs grants) checkItem(caller Caller, it item) *api.Error {
+func (ps permissions) checkItem(caller Caller, it item) *api.Error {
 	object := api.ObjectFromProto(it.GetObject()).Canonical()
-	covering := gs.where(func(g grant) bool { return g.clusters.has(object.Cluster) && g.namespaces.has(object.Namespace) })
+	covering := ps.where(func(p permission) bool { return p.clusters.has(object.Cluster) && p.namespaces.has(object.Namespace) })
 	if len(covering) == 0 {
 		return denied(caller, "may not act on objects of cluster %.100q in namespace %.100q", object.Cluster, object.Namespace)
 	}
-	if p, ok := it.(interface{ GetPreempt() bool }); ok && p.GetPreempt() && !slices.ContainsFunc(covering, func(g grant) bool { return g.preempt }) {
+	request, canPreempt := it.(interface{ GetPreempt() bool })
+	if canPreempt && request.GetPreempt() && !slices.ContainsFunc(covering, func(p permission) bool { return p.preempt }) {
 		return denied(caller, "may not preempt, which takes \"preempt: true\" in its binding")
 	}
 	return nil

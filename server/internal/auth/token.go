@@ -40,7 +40,8 @@ func (ts *tokens) add(name string, file []byte) error {
 	before := len(*ts)
 	for i, line := range strings.Split(strings.TrimPrefix(string(file), "\ufeff"), "\n") {
 		token := strings.TrimSpace(line)
-		switch other := ts.nameOf(digestOf(token)); {
+		other := ts.nameOf(digestOf(token))
+		switch {
 		case token == "":
 			continue
 		case len(token) < minTokenLength || strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }):

@@ -14,8 +14,8 @@ import (
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
 )
 
-// routine reports whether a request is too frequent to log, even from an operator.
-func routine(request any) bool {
+// tooFrequentToLog reports whether a request is too frequent to log, even from an operator.
+func tooFrequentToLog(request any) bool {
 	_, ok := request.(*tenurev1.HeartbeatRequest)
 	return ok
 }
@@ -23,7 +23,7 @@ func routine(request any) bool {
 func (g *Gate) logAction(ctx context.Context, method string, request any, err error) {
 	g.logger.LogAttrs(ctx, slog.LevelInfo, "operator's action", append([]slog.Attr{
 		slog.String("caller", CallerFrom(ctx).Name),
-		slog.String("host", presentedIn(ctx).host),
+		slog.String("host", originOfCall(ctx).host),
 		slog.String("method", path.Base(method)),
 		slog.String("result", cmp.Or(string(api.ReasonOf(err)), status.Code(err).String())),
 	}, subjectOf(request)...)...)
