@@ -6,7 +6,7 @@ import (
 	"unicode/utf8"
 )
 
-// ValidateAgentName checks that name is a lower-case DNS label. An error blames field.
+// ValidateAgentName checks that name is a lower-case DNS label. An error names field.
 func ValidateAgentName(field, name string) error {
 	if name == "" {
 		return Invalid(field, "is required; give a lower-case DNS label such as \"sync-eu\"")
@@ -24,12 +24,12 @@ func ValidateAgentName(field, name string) error {
 }
 
 // ValidateText checks that text is printable, has no white space at either end,
-// and fits in maxBytes. Empty text passes. An error blames field.
+// and fits in maxBytes. Empty text passes. An error names field.
 func ValidateText(field, text string, maxBytes int) error {
 	if len(text) > maxBytes {
 		return tooLong(field, len(text), maxBytes)
 	}
-	if plain(text) {
+	if visibleASCII(text) {
 		return nil
 	}
 	if !utf8.ValidString(text) {
@@ -46,8 +46,8 @@ func ValidateText(field, text string, maxBytes int) error {
 	return nil
 }
 
-// plain reports whether text is all visible ASCII, as nearly every name is.
-func plain(text string) bool {
+// visibleASCII reports whether text is all visible ASCII, as nearly every name is.
+func visibleASCII(text string) bool {
 	for i := range len(text) {
 		if text[i] <= ' ' || text[i] > '~' {
 			return false

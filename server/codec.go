@@ -9,14 +9,14 @@ import (
 	"github.com/tenure-cp/tenure/server/internal/limit"
 )
 
-// snugCodec encodes a reply into a buffer of its own size. gRPC's codec takes 1 MiB for anything
+// exactSizeCodec encodes a reply into a buffer of its own size. gRPC's codec takes 1 MiB for anything
 // above 32 KiB, which comes to gigabytes when a thousand watchers ask for their snapshots at once.
 // It leaves a request empty if that is too large to decode, for [callGuard] to refuse.
-type snugCodec struct{ encoding.CodecV2 }
+type exactSizeCodec struct{ encoding.CodecV2 }
 
-func newCodec() encoding.CodecV2 { return snugCodec{encoding.GetCodecV2(grpcproto.Name)} }
+func newCodec() encoding.CodecV2 { return exactSizeCodec{encoding.GetCodecV2(grpcproto.Name)} }
 
-func (c snugCodec) Marshal(reply any) (mem.BufferSlice, error) {
+func (c exactSizeCodec) Marshal(reply any) (mem.BufferSlice, error) {
 	message, ok := reply.(proto.Message)
 	if !ok {
 		return c.CodecV2.Marshal(reply)
@@ -25,7 +25,7 @@ func (c snugCodec) Marshal(reply any) (mem.BufferSlice, error) {
 	return mem.BufferSlice{mem.SliceBuffer(wire)}, err
 }
 
-func (c snugCodec) Unmarshal(data mem.BufferSlice, request any) error {
+func (c exactSizeCodec) Unmarshal(data mem.BufferSlice, request any) error {
 	message, ok := request.(proto.Message)
 	if !ok {
 		return c.CodecV2.Unmarshal(data, request)

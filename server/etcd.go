@@ -38,7 +38,8 @@ func openEtcd(ctx context.Context, cfg Config) (*clientv3.Client, func(), error)
 func dialEtcd(ctx context.Context, cfg Config) (*clientv3.Client, func(), error) {
 	endpoints := strings.Join(cfg.EtcdEndpoints, ",")
 	redial := backoff.DefaultConfig
-	redial.BaseDelay, redial.MaxDelay = etcdMaxRedialDelay/10, etcdMaxRedialDelay
+	redial.BaseDelay = etcdMaxRedialDelay / 10
+	redial.MaxDelay = etcdMaxRedialDelay
 	config := clientv3.Config{
 		Endpoints:            cfg.EtcdEndpoints,
 		DialTimeout:          etcdDialTimeout,  // bounds the login
@@ -59,17 +60,17 @@ func dialEtcd(ctx context.Context, cfg Config) (*clientv3.Client, func(), error)
 			endpoints, etcdDialTimeout, err)
 	}
 
-	members := newEtcdMembers(config, cfg)
-	var steering sync.WaitGroup
-	steerCtx, cancelSteering := context.WithCancel(context.WithoutCancel(ctx))
-	steering.Go(func() { members.check(steerCtx) })
-	stopSteering := func() {
-		cancelSteering()
-		steering.Wait()
+	chooser := newEndpointChooser(config, cfg)
+	var choosing sync.WaitGroup
+	chooseCtx, cancelChoosing := context.WithCancel(context.WithoutCancel(ctx))
+	choosing.Go(func() { chooser.check(chooseCtx) })
+	stopChoosing := func() {
+		cancelChoosing()
+		choosing.Wait()
 	}
-	usable, err := members.awaitVerdicts(ctx)
+	usable, err := chooser.awaitFirstReports(ctx)
 	if err != nil {
-		stopSteering()
+		stopChoosing()
 		if errors.Is(err, errUnsafeEtcd) {
 			return nil, nil, err
 		}
@@ -78,12 +79,12 @@ func dialEtcd(ctx context.Context, cfg Config) (*clientv3.Client, func(), error)
 	config.Endpoints = usable
 	client, err := clientv3.New(config)
 	if err != nil {
-		stopSteering()
+		stopChoosing()
 		return nil, nil, unreachable(err)
 	}
-	steering.Go(func() { members.steer(steerCtx, client) })
+	choosing.Go(func() { chooser.updateClient(chooseCtx, client) })
 	closeClient := func() {
-		stopSteering()
+		stopChoosing()
 		_ = client.Close() // nothing is left to flush
 	}
 

@@ -50,7 +50,8 @@ func (a EtcdAccess) apply(config *clientv3.Config) (err error) {
 		if err != nil {
 			return fmt.Errorf("cannot read --etcd-password-file: %w", err)
 		}
-		config.Username, config.Password = a.Username, strings.TrimRight(strings.TrimPrefix(string(text), "\ufeff"), "\r\n")
+		config.Username = a.Username
+		config.Password = strings.TrimRight(strings.TrimPrefix(string(text), "\ufeff"), "\r\n")
 	}
 	return nil
 }

@@ -17,47 +17,49 @@ import (
 const (
 	etcdCheckInterval = 250 * time.Millisecond
 	etcdCheckTimeout  = 750 * time.Millisecond
-	// etcdStragglerWait is how long the start waits for the other endpoints once one is usable.
-	etcdStragglerWait = time.Second
+	// slowEndpointWait is how long the start waits for the other endpoints once one is usable.
+	slowEndpointWait = time.Second
 )
 
-// etcdMembers chooses the endpoints that the etcd client uses: those that are safe, and among them
-// those that answer. By itself the client goes on sending a share of its calls to a member that is
-// frozen or has lost the others.
+// endpointChooser chooses the endpoints that the etcd client uses: those that are safe, and among them
+// those that answer. By itself the client goes on sending a share of its calls to an etcd member that
+// is frozen or has lost the others.
 //
-// An endpoint is vetted again whenever its connection ends, since another program may be there by then.
-type etcdMembers struct {
+// Each endpoint has a goroutine and a connection of its own. That checks once that the endpoint is safe
+// to use, then reads from it every etcdCheckInterval, and sends each result to one goroutine that
+// chooses. When the connection ends the check begins again, since another program may be there by then.
+type endpointChooser struct {
 	config   clientv3.Config // with every endpoint
 	probeKey string
 	log      *slog.Logger
-	reports  chan etcdReport
-	latest   []etcdReport // by endpoint; awaitVerdicts and then steer own it
+	reports  chan endpointReport
+	latest   []endpointReport // by endpoint; only awaitFirstReports and then updateClient use it
 }
 
-// etcdReport is what is known of one endpoint.
-type etcdReport struct {
+// endpointReport is what is known of one endpoint.
+type endpointReport struct {
 	index  int
-	vetted bool
-	silent bool  // it is vetted, but serves no linearizable read
-	err    error // why it is not vetted; nil until it has been tried
+	safe   bool
+	silent bool  // it is safe, but serves no linearizable read
+	err    error // why it is not known to be safe; nil until it has been tried
 }
 
-func newEtcdMembers(config clientv3.Config, cfg Config) *etcdMembers {
-	return &etcdMembers{
+func newEndpointChooser(config clientv3.Config, cfg Config) *endpointChooser {
+	return &endpointChooser{
 		config: config, probeKey: cfg.probeKey(), log: cfg.Logger,
-		reports: make(chan etcdReport), latest: make([]etcdReport, len(config.Endpoints)),
+		reports: make(chan endpointReport), latest: make([]endpointReport, len(config.Endpoints)),
 	}
 }
 
 // check reports on every endpoint until ctx ends.
-func (m *etcdMembers) check(ctx context.Context) {
+func (c *endpointChooser) check(ctx context.Context) {
 	var wg sync.WaitGroup
-	for index := range m.config.Endpoints {
+	for index := range c.config.Endpoints {
 		wg.Go(func() {
 			for ctx.Err() == nil {
 				began := time.Now()
-				err := m.checkConnection(ctx, index)
-				m.report(ctx, etcdReport{index: index, err: err})
+				err := c.checkConnection(ctx, index)
+				c.report(ctx, endpointReport{index: index, err: err})
 				pause(ctx, etcdMaxRedialDelay-time.Since(began))
 			}
 		})
@@ -65,11 +67,12 @@ func (m *etcdMembers) check(ctx context.Context) {
 	wg.Wait()
 }
 
-// checkConnection vets an endpoint, and reports whether it answers for as long as that connection lasts.
-func (m *etcdMembers) checkConnection(ctx context.Context, index int) error {
+// checkConnection checks that an endpoint is safe, and reports whether it answers for as long as that connection lasts.
+func (c *endpointChooser) checkConnection(ctx context.Context, index int) error {
 	// A client of its own can log in while the shared one has no endpoint.
-	config := m.config
-	config.Context, config.Endpoints = ctx, []string{m.config.Endpoints[index]}
+	config := c.config
+	config.Context = ctx
+	config.Endpoints = []string{c.config.Endpoints[index]}
 	client, err := clientv3.New(config)
 	if err != nil {
 		return err
@@ -77,16 +80,16 @@ func (m *etcdMembers) checkConnection(ctx context.Context, index int) error {
 	defer client.Close()
 	conn := client.ActiveConnection()
 
-	vetting, cancel := context.WithTimeout(ctx, etcdDialTimeout)
+	checking, cancel := context.WithTimeout(ctx, etcdDialTimeout)
 	defer cancel()
-	warning, err := vetEtcd(vetting, conn, m.probeKey)
+	warning, err := checkEtcdIsSafe(checking, conn, c.probeKey)
 	if err != nil {
 		return err
 	}
 	if warning != "" {
-		m.log.Warn(warning, "endpoint", config.Endpoints[0])
+		c.log.Warn(warning, "endpoint", config.Endpoints[0])
 	}
-	m.report(ctx, etcdReport{index: index, vetted: true})
+	c.report(ctx, endpointReport{index: index, safe: true})
 
 	connected, disconnect := context.WithCancel(ctx)
 	go func() {
@@ -96,84 +99,84 @@ func (m *etcdMembers) checkConnection(ctx context.Context, index int) error {
 	for pause(connected, etcdCheckInterval) {
 		// A linearizable read needs a quorum behind the member.
 		reading, cancel := context.WithTimeout(connected, etcdCheckTimeout)
-		_, err := etcdserverpb.NewKVClient(conn).Range(reading, &etcdserverpb.RangeRequest{Key: []byte(m.probeKey), CountOnly: true})
+		_, err := etcdserverpb.NewKVClient(conn).Range(reading, &etcdserverpb.RangeRequest{Key: []byte(c.probeKey), CountOnly: true})
 		cancel()
-		m.report(ctx, etcdReport{index: index, vetted: true, silent: err != nil})
+		c.report(ctx, endpointReport{index: index, safe: true, silent: err != nil})
 	}
 	return errors.New("the connection has ended")
 }
 
-func (m *etcdMembers) report(ctx context.Context, r etcdReport) {
+func (c *endpointChooser) report(ctx context.Context, r endpointReport) {
 	select {
-	case m.reports <- r:
+	case c.reports <- r:
 	case <-ctx.Done():
 	}
 }
 
-// awaitVerdicts returns the endpoints to begin with. It fails if any is unsafe, or if none can be reached.
-func (m *etcdMembers) awaitVerdicts(ctx context.Context) ([]string, error) {
+// awaitFirstReports returns the endpoints to begin with. It fails if any is unsafe, or if none can be reached.
+func (c *endpointChooser) awaitFirstReports(ctx context.Context) ([]string, error) {
 	var enough <-chan time.Time
-	for slices.ContainsFunc(m.latest, func(r etcdReport) bool { return !r.vetted && r.err == nil }) {
+	for slices.ContainsFunc(c.latest, func(r endpointReport) bool { return !r.safe && r.err == nil }) {
 		select {
-		case r := <-m.reports:
-			m.latest[r.index] = r
+		case r := <-c.reports:
+			c.latest[r.index] = r
 			if errors.Is(r.err, errUnsafeEtcd) {
-				return nil, fmt.Errorf("etcd at %s answers, but %w", m.config.Endpoints[r.index], r.err)
+				return nil, fmt.Errorf("etcd at %s answers, but %w", c.config.Endpoints[r.index], r.err)
 			}
-			if r.vetted && enough == nil {
-				enough = time.After(etcdStragglerWait)
+			if r.safe && enough == nil {
+				enough = time.After(slowEndpointWait)
 			}
 		case <-enough:
-			if usable := m.choose(nil); len(usable) > 0 {
+			if usable := c.choose(nil); len(usable) > 0 {
 				return usable, nil
 			}
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		}
 	}
-	usable := m.choose(nil)
+	usable := c.choose(nil)
 	if len(usable) == 0 {
-		return nil, m.latest[0].err
+		return nil, c.latest[0].err
 	}
 	return usable, nil
 }
 
-// steer keeps a client on the chosen endpoints until ctx ends.
-func (m *etcdMembers) steer(ctx context.Context, client *clientv3.Client) {
+// updateClient keeps a client on the chosen endpoints until ctx ends.
+func (c *endpointChooser) updateClient(ctx context.Context, client *clientv3.Client) {
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case r := <-m.reports:
-			if errors.Is(r.err, errUnsafeEtcd) && !errors.Is(m.latest[r.index].err, errUnsafeEtcd) {
-				m.log.Error("leaving out an etcd endpoint", "endpoint", m.config.Endpoints[r.index], "error", r.err)
+		case r := <-c.reports:
+			if errors.Is(r.err, errUnsafeEtcd) && !errors.Is(c.latest[r.index].err, errUnsafeEtcd) {
+				c.log.Error("leaving out an etcd endpoint", "endpoint", c.config.Endpoints[r.index], "error", r.err)
 			}
-			m.latest[r.index] = r
+			c.latest[r.index] = r
 		}
 		using := client.Endpoints()
-		chosen := m.choose(using)
+		chosen := c.choose(using)
 		if slices.Equal(chosen, using) || ctx.Err() != nil {
 			continue
 		}
 		level := slog.LevelWarn
-		if len(chosen) == len(m.latest) {
+		if len(chosen) == len(c.latest) {
 			level = slog.LevelInfo
 		}
-		m.log.Log(ctx, level, "using the etcd members that answer", "endpoints", chosen, "of", len(m.latest))
+		c.log.Log(ctx, level, "using the etcd members that answer", "endpoints", chosen, "of", len(c.latest))
 		client.SetEndpoints(chosen...)
 	}
 }
 
-// choose returns the vetted endpoints that answer. If none does there is an election or no
-// quorum, and nothing to choose between, so it keeps those in use or else takes any that is vetted.
-func (m *etcdMembers) choose(using []string) []string {
-	var answering, kept, vetted []string
-	for index, r := range m.latest {
-		if !r.vetted {
+// choose returns the safe endpoints that answer. If none does there is an election or no
+// quorum, and nothing to choose between, so it keeps those in use or else takes any that is safe.
+func (c *endpointChooser) choose(using []string) []string {
+	var answering, kept, safe []string
+	for index, r := range c.latest {
+		if !r.safe {
 			continue
 		}
-		endpoint := m.config.Endpoints[index]
-		vetted = append(vetted, endpoint)
+		endpoint := c.config.Endpoints[index]
+		safe = append(safe, endpoint)
 		if !r.silent {
 			answering = append(answering, endpoint)
 		}
@@ -187,7 +190,7 @@ func (m *etcdMembers) choose(using []string) []string {
 	case len(kept) > 0:
 		return kept
 	default:
-		return vetted
+		return safe
 	}
 }
 

@@ -42,8 +42,8 @@ func (f etcdFix) missingFrom(r etcdRelease) (upgrade etcdRelease, missing bool) 
 	return etcdRelease{}, false
 }
 
-// judgeEtcdVersion refuses a version that is unsafe, and returns a warning for one that is doubtful.
-func judgeEtcdVersion(version string) (warning string, err error) {
+// checkEtcdVersion refuses a version that is unsafe, and returns a warning for one that is unknown or has a lesser fault.
+func checkEtcdVersion(version string) (warning string, err error) {
 	var release etcdRelease
 	if n, _ := fmt.Sscanf(version, "%d.%d.%d", &release[0], &release[1], &release[2]); n < len(release) {
 		return fmt.Sprintf("cannot tell whether etcd's version %q is safe; use etcd 3.6.9 or later", version), nil
@@ -58,8 +58,8 @@ func judgeEtcdVersion(version string) (warning string, err error) {
 	return "", nil
 }
 
-// vetEtcd returns errUnsafeEtcd for an endpoint that must not be used, and any other error if it cannot tell yet.
-func vetEtcd(ctx context.Context, conn *grpc.ClientConn, key string) (warning string, err error) {
+// checkEtcdIsSafe returns errUnsafeEtcd for an endpoint that must not be used, and any other error if it cannot tell yet.
+func checkEtcdIsSafe(ctx context.Context, conn *grpc.ClientConn, key string) (warning string, err error) {
 	status, err := etcdserverpb.NewMaintenanceClient(conn).Status(ctx, &etcdserverpb.StatusRequest{}, grpc.WaitForReady(true))
 	switch {
 	case errors.Is(rpctypes.Error(err), rpctypes.ErrPermissionDenied):
@@ -67,7 +67,7 @@ func vetEtcd(ctx context.Context, conn *grpc.ClientConn, key string) (warning st
 	case err != nil:
 		return "", err
 	default:
-		if warning, err = judgeEtcdVersion(status.GetVersion()); err != nil {
+		if warning, err = checkEtcdVersion(status.GetVersion()); err != nil {
 			return "", err
 		}
 	}

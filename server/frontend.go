@@ -20,8 +20,8 @@ import (
 )
 
 const (
-	drainTimeout = 2 * time.Second // for calls in flight at shutdown
-	pipeBytes    = 256 << 10
+	shutdownTimeout = 2 * time.Second // for calls in flight at shutdown
+	pipeBytes       = 256 << 10
 )
 
 // frontend serves gRPC on one port, and REST on another by way of gRPC.
@@ -63,16 +63,19 @@ func (f frontend) run(ctx context.Context) error {
 	group.Go(func() error { return served("HTTP", rest.Serve(f.security.secureHTTP(f.httpListener))) })
 	<-ctx.Done()
 
-	defer time.AfterFunc(drainTimeout, abortNow).Stop()
-	var draining sync.WaitGroup
-	draining.Go(f.rpc.GracefulStop)
-	draining.Go(func() {
+	// Calls in flight get shutdownTimeout to finish, and are then cut off.
+	deadline := time.AfterFunc(shutdownTimeout, abortNow)
+	defer deadline.Stop()
+	var stopping sync.WaitGroup
+	stopping.Go(f.rpc.GracefulStop)
+	stopping.Go(func() {
 		if rest.Shutdown(abort) != nil {
 			_ = rest.Close() // its only error is from the listener, which is closed already
 		}
 	})
-	defer context.AfterFunc(abort, f.rpc.Stop)()
-	draining.Wait()
+	cancelStop := context.AfterFunc(abort, f.rpc.Stop)
+	defer cancelStop()
+	stopping.Wait()
 	return group.Wait()
 }
 

@@ -50,13 +50,13 @@ func newGRPCServer(logger *slog.Logger, extra ...grpc.ServerOption) *grpc.Server
 	}, extra...)...)
 }
 
-// delivering returns the option that follows replies to their readers. It goes before all that look at replies.
-func delivering(l *limit.Limiter) []grpc.ServerOption {
+// deliveryOptions returns the option that tracks replies until they are read. It goes before every interceptor that looks at replies.
+func deliveryOptions(l *limit.Limiter) []grpc.ServerOption {
 	return []grpc.ServerOption{grpc.ChainUnaryInterceptor(l.Deliver)}
 }
 
-// limiting returns the options that apply a limiter. They go after those that authenticate.
-func limiting(l *limit.Limiter) []grpc.ServerOption {
+// limitOptions returns the options that apply a limiter. They go after those that authenticate.
+func limitOptions(l *limit.Limiter) []grpc.ServerOption {
 	return []grpc.ServerOption{
 		grpc.InTapHandle(l.Tap), grpc.ForceServerCodecV2(l.Codec(newCodec())), grpc.ChainUnaryInterceptor(l.Unary), grpc.ChainStreamInterceptor(l.Stream),
 	}
@@ -66,7 +66,7 @@ func limiting(l *limit.Limiter) []grpc.ServerOption {
 type callGuard struct{ logger *slog.Logger }
 
 func (g callGuard) unary(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (reply any, err error) {
-	defer g.contain(info.FullMethod, &err)
+	defer g.recoverPanic(info.FullMethod, &err)
 	if err := limit.Refusal(request); err != nil {
 		return nil, err
 	}
@@ -74,11 +74,11 @@ func (g callGuard) unary(ctx context.Context, request any, info *grpc.UnaryServe
 }
 
 func (g callGuard) stream(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) (err error) {
-	defer g.contain(info.FullMethod, &err)
+	defer g.recoverPanic(info.FullMethod, &err)
 	return handler(service, sizedStream{stream})
 }
 
-func (g callGuard) contain(method string, err *error) {
+func (g callGuard) recoverPanic(method string, err *error) {
 	if cause := recover(); cause != nil {
 		g.logger.Error("call panicked", "method", method, "panic", cause, "stack", string(debug.Stack()))
 		*err = api.Errorf(api.ReasonInternal, "the server hit a bug, and the call may have taken effect; please report it with the server's log")

@@ -104,7 +104,7 @@ type visitor struct {
 	headers []string // in pairs
 }
 
-func (w guarded) holding(certificate tls.Certificate, headers ...string) visitor {
+func (w guarded) withCertificate(certificate tls.Certificate, headers ...string) visitor {
 	config := &tls.Config{
 		RootCAs:              x509.NewCertPool(),
 		GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &certificate, nil },
@@ -119,7 +119,7 @@ func (w guarded) holding(certificate tls.Certificate, headers ...string) visitor
 	return v
 }
 
-func (w guarded) sending(headers ...string) visitor { return w.holding(tls.Certificate{}, headers...) }
+func (w guarded) sending(headers ...string) visitor { return w.withCertificate(tls.Certificate{}, headers...) }
 
 func (w guarded) as(holder string) visitor {
 	return w.sending("authorization", "Bearer "+secretOf(holder))

@@ -12,8 +12,8 @@ import (
 const (
 	// hangUpAfter outlasts the calls that began while the replica was ready, so that they get their answers.
 	hangUpAfter = 8 * time.Second
-	// hangUpSpare is how long a new connection is left alone, so that its first calls are told why they fail.
-	hangUpSpare    = 2 * time.Second
+	// hangUpMinAge is how long a new connection is left alone, so that its first calls are told why they fail.
+	hangUpMinAge   = 2 * time.Second
 	hangUpInterval = 500 * time.Millisecond
 )
 
@@ -46,7 +46,8 @@ func (l *hangUpListener) Accept() (net.Conn, error) {
 
 // run follows readiness until ctx ends.
 func (l *hangUpListener) run(ctx context.Context) error {
-	for lastReady := time.Now(); pause(ctx, hangUpInterval); {
+	lastReady := time.Now()
+	for pause(ctx, hangUpInterval) {
 		if l.ready() {
 			lastReady = time.Now()
 		}
@@ -60,7 +61,7 @@ func (l *hangUpListener) sweep(hangUp bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.conns = slices.DeleteFunc(l.conns, func(conn acceptedConn) bool {
-		if hangUp && time.Since(conn.at) > hangUpSpare {
+		if hangUp && time.Since(conn.at) > hangUpMinAge {
 			_ = conn.Close() // fails only if closed already
 		}
 		return isClosedConn(conn)

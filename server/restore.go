@@ -10,8 +10,8 @@ import (
 
 // RestoreOptions adjust [Restore] and [NewEpoch].
 type RestoreOptions struct {
-	// Hold is how long nothing is granted, so that the old members have stopped by then.
-	// Nil means their longest TTL, and at least a minute.
+	// Hold is the restore hold: how long nothing is granted, so that the old members have
+	// stopped by then. Nil means their longest TTL, and at least a minute.
 	Hold *time.Duration
 	// Progress, if set, is told how many of the backup's keys have been restored.
 	Progress func(done, total int64)
@@ -23,7 +23,7 @@ func (o RestoreOptions) forStore() store.RestoreOptions {
 
 // Restore fills the empty store that cfg names from a backup, and begins a new epoch.
 // It returns for how long a server on that store will grant nothing.
-func Restore(ctx context.Context, cfg Config, backup io.ReadSeeker, opts RestoreOptions) (hold time.Duration, err error) {
+func Restore(ctx context.Context, cfg Config, backup io.ReadSeeker, opts RestoreOptions) (grantDelay time.Duration, err error) {
 	// Starting the embedded etcd would create its directory, so a bad backup is refused first.
 	if _, err := store.VerifyBackup(backup); err != nil {
 		return 0, err
@@ -38,7 +38,7 @@ func Restore(ctx context.Context, cfg Config, backup io.ReadSeeker, opts Restore
 
 // NewEpoch begins a new epoch in the store that cfg names, as is needed after etcd itself has
 // been restored from a snapshot. It returns for how long a server on that store will grant nothing.
-func NewEpoch(ctx context.Context, cfg Config, opts RestoreOptions) (hold time.Duration, err error) {
+func NewEpoch(ctx context.Context, cfg Config, opts RestoreOptions) (grantDelay time.Duration, err error) {
 	return withStore(ctx, cfg, func(target store.Config) (time.Duration, error) { return store.NewEpoch(ctx, target, opts.forStore()) })
 }
 

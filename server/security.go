@@ -80,11 +80,11 @@ func (c Config) hosts() []string {
 	return hosts
 }
 
-// admission returns the gRPC options that establish who is calling.
-func (s security) admission() []grpc.ServerOption {
+// authenticationOptions returns the gRPC options that establish who is calling.
+func (s security) authenticationOptions() []grpc.ServerOption {
 	options := s.gate.Authenticate()
 	if s.tls != nil {
-		options = append(options, grpc.Creds(portCredentials{credentials.NewTLS(following(s.tls))}))
+		options = append(options, grpc.Creds(portCredentials{credentials.NewTLS(reloadingTLS(s.tls))}))
 	}
 	return options
 }
@@ -94,7 +94,7 @@ func (s security) secureHTTP(listener net.Listener) net.Listener {
 	if s.tls == nil {
 		return listener
 	}
-	return tls.NewListener(listener, following(s.tls))
+	return tls.NewListener(listener, reloadingTLS(s.tls))
 }
 
 // run follows the files until ctx ends.

@@ -66,22 +66,22 @@ func TestNobodyPassesForAnother(t *testing.T) {
 		visitor
 		want api.Reason
 	}{
-		{w.holding(w.ca.issue(t, "admin")), ""},
-		{w.holding(w.ca.issue(t, "", admin)), ""},
+		{w.withCertificate(w.ca.issue(t, "admin")), ""},
+		{w.withCertificate(w.ca.issue(t, "", admin)), ""},
 		{w.sending("authorization", strings.ToLower(bearer)), ""},
 		{w.as("admin"), denied},
-		{w.holding(w.ca.issue(t, "operator")), denied},
-		{w.holding(w.ca.issue(t, "token:operator")), denied},
-		{w.holding(w.ca.issue(t, admin)), denied},
-		{w.holding(w.ca.issue(t, "admin", "spiffe://example.org/other")), denied},
-		{w.holding(w.ca.issue(t, "admin", admin, admin+"2")), unknown},
-		{w.holding(w.ca.issue(t, "admin"), "authorization", "Bearer wrong"), unknown},
-		{w.holding(w.ca.issue(t, "admin"), "authorization", "Bearer "+secretOf("reader")), denied},
+		{w.withCertificate(w.ca.issue(t, "operator")), denied},
+		{w.withCertificate(w.ca.issue(t, "token:operator")), denied},
+		{w.withCertificate(w.ca.issue(t, admin)), denied},
+		{w.withCertificate(w.ca.issue(t, "admin", "spiffe://example.org/other")), denied},
+		{w.withCertificate(w.ca.issue(t, "admin", admin, admin+"2")), unknown},
+		{w.withCertificate(w.ca.issue(t, "admin"), "authorization", "Bearer wrong"), unknown},
+		{w.withCertificate(w.ca.issue(t, "admin"), "authorization", "Bearer "+secretOf("reader")), denied},
 		{w.sending("authorization", secretOf("operator")), unknown},
 		{w.sending("authorization", bearer, "authorization", bearer), unknown},
 		{w.sending("tenure-gateway-certificate-bin", "cn:admin"), unknown},
-		{w.holding(w.ca.issue(t, "nobody"), "grpc-metadata-tenure-gateway-certificate-bin", "Y246YWRtaW4="), denied},
-		{w.holding(w.ca.issue(t, "nobody"), "grpc-metadata-authorization", bearer), denied},
+		{w.withCertificate(w.ca.issue(t, "nobody"), "grpc-metadata-tenure-gateway-certificate-bin", "Y246YWRtaW4="), denied},
+		{w.withCertificate(w.ca.issue(t, "nobody"), "grpc-metadata-authorization", bearer), denied},
 	} {
 		c.expect("Evict", `{"memberUid":"none"}`, c.want)
 	}
@@ -154,7 +154,7 @@ func TestAMemberIsKnownAtOnceOnAnotherReplica(t *testing.T) {
 func TestOperatorsActionsAreRecordedWithoutSecrets(t *testing.T) {
 	t.Parallel()
 	w := newGuarded(t)
-	agent, admin := w.as("agent"), w.holding(w.ca.issue(t, "admin"))
+	agent, admin := w.as("agent"), w.withCertificate(w.ca.issue(t, "admin"))
 	member, web := agent.join("a"), objectIn("prod")
 	etag := w.as("operator").field("Acquire", "{"+member+","+web+`,"config":{"password":"the-secret-config"}}`, "etag")
 	if got := admin.fetch(http.MethodPost, "/v1/claims:revoke", fmt.Sprintf(`{%s,"etag":%q}`, web, etag)); got != "" {

@@ -57,7 +57,8 @@ func (s *Server) Run(ctx context.Context) error {
 		return errors.New("this server has been run already; make another with New")
 	}
 	defer close(s.done)
-	if err := s.run(ctx); ctx.Err() == nil || !errors.Is(err, ctx.Err()) {
+	err := s.run(ctx)
+	if ctx.Err() == nil || !errors.Is(err, ctx.Err()) {
 		s.err = err
 	}
 	return s.err
@@ -145,7 +146,7 @@ func (s *Server) serve(ctx context.Context, st *store.Store, grpcListener, httpL
 	})
 	limiter := limit.New(s.cfg.Limits.config(metrics.Refused, eng.Stored))
 	metrics.Follow(st, limiter)
-	options := slices.Concat(tracing, delivering(limiter), metrics.ServerOptions(), s.security.admission(), limiting(limiter), s.security.gate.Authorize(eng))
+	options := slices.Concat(tracing, deliveryOptions(limiter), metrics.ServerOptions(), s.security.authenticationOptions(), limitOptions(limiter), s.security.gate.Authorize(eng))
 	rpc := newGRPCServer(logger, append(options, service.Warnings(eng))...)
 	service.Register(rpc, eng, logger)
 	health := registerHealth(rpc, ready)
@@ -182,7 +183,8 @@ func (s *Server) serve(ctx context.Context, st *store.Store, grpcListener, httpL
 // part runs something that should last as long as ctx, so that any earlier return is a failure.
 func part(ctx context.Context, name string, run func(context.Context) error) func() error {
 	return func() error {
-		switch err := run(ctx); {
+		err := run(ctx)
+		switch {
 		case ctx.Err() != nil && (err == nil || errors.Is(err, ctx.Err())):
 			return nil
 		case err == nil:

@@ -36,7 +36,7 @@ func (c Config) loadTLS(read reload.ReadFunc) (*tls.Config, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--tls-client-ca: %w", err)
 	}
-	// Probes and the holders of tokens have no certificate.
+	// Probes and callers with tokens have no certificate.
 	config.ClientAuth, config.ClientCAs = tls.VerifyClientCertIfGiven, x509.NewCertPool()
 	if !config.ClientCAs.AppendCertsFromPEM(withoutBOM(authorities)) {
 		return nil, fmt.Errorf("--tls-client-ca %s holds no certificate; give a PEM file with those of the authorities that sign clients'", c.TLSClientCAFile)
@@ -46,8 +46,8 @@ func (c Config) loadTLS(read reload.ReadFunc) (*tls.Config, error) {
 
 func withoutBOM(text []byte) []byte { return bytes.TrimPrefix(text, []byte("\ufeff")) }
 
-// following returns a config that gives each handshake the latest settings.
-func following(settings *reload.Value[tls.Config]) *tls.Config {
+// reloadingTLS returns a config that gives each handshake the latest settings.
+func reloadingTLS(settings *reload.Value[tls.Config]) *tls.Config {
 	return &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return settings.Get(), nil }}
 }
 

@@ -60,9 +60,9 @@ func write(t *testing.T, path, text string) {
 	}
 }
 
-func eventually(t *testing.T, what string, holds func() bool) {
+func eventually(t *testing.T, what string, isTrue func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(30 * time.Second); !holds(); time.Sleep(50 * time.Millisecond) {
+	for deadline := time.Now().Add(30 * time.Second); !isTrue(); time.Sleep(50 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("waited in vain until %s", what)
 		}
@@ -73,22 +73,22 @@ func TestCertificatesAreReloadedOnBothPorts(t *testing.T) {
 	t.Parallel()
 	w := newGuarded(t)
 	old := w.ca.issue(t, "admin")
-	connected := w.holding(old)
+	connected := w.withCertificate(old)
 	connected.expect("ListAgents", "", "")
 
 	write(t, w.cfg.TLSKeyFile, "half a key")
 	eventually(t, "the bad key is logged", func() bool { return strings.Contains(w.log.String(), "former ones stay") })
-	w.holding(old).expect("ListAgents", "", "")
+	w.withCertificate(old).expect("ListAgents", "", "")
 
 	w.ca = newAuthority(t)
 	w.ca.install(t, w.cfg)
 	eventually(t, "the new files are loaded", func() bool { return strings.Contains(w.log.String(), "msg=reloaded") })
-	w.holding(w.ca.issue(t, "admin")).expect("ListAgents", "", "")
+	w.withCertificate(w.ca.issue(t, "admin")).expect("ListAgents", "", "")
 
 	if _, err := tenurev1.NewAgentServiceClient(connected.conn).ListAgents(t.Context(), &tenurev1.ListAgentsRequest{}); err != nil {
 		t.Errorf("an open connection did not outlast the rotation: %v", err)
 	}
-	former := w.holding(old)
+	former := w.withCertificate(old)
 	if _, err := tenurev1.NewAgentServiceClient(former.conn).ListAgents(t.Context(), &tenurev1.ListAgentsRequest{}); err == nil {
 		t.Error("gRPC took a certificate of the former authority")
 	}

@@ -71,7 +71,7 @@ func (p *Proxy) DropRequests() { p.change(func(f *faults) { f.dropRequests = tru
 // DropReplies silently stops what the server sends.
 func (p *Proxy) DropReplies() { p.change(func(f *faults) { f.dropReplies = true }) }
 
-// Delay holds back traffic by d in each direction.
+// Delay delays traffic by d in each direction.
 func (p *Proxy) Delay(d time.Duration) { p.change(func(f *faults) { f.delay = d }) }
 
 // Throttle makes all connections share a link of this speed.
@@ -105,7 +105,8 @@ func (p *Proxy) accept() {
 			return
 		}
 		p.mu.Lock()
-		open, target := p.open, p.targets[0]
+		open := p.open
+		target := p.targets[0]
 		p.targets = append(p.targets[1:], target)
 		p.mu.Unlock()
 		p.running.Go(func() { p.serve(open, client, target) })

@@ -31,14 +31,14 @@ func bindBody(request proto.Message, body []byte) error {
 	if err := json.Unmarshal(body, new(json.RawMessage)); err != nil {
 		return api.Invalid("body", "is not valid JSON (%v); send one JSON object", err)
 	}
-	if err := blameObject(request.ProtoReflect().Descriptor(), body, ""); err != nil {
+	if err := faultInObject(request.ProtoReflect().Descriptor(), body, ""); err != nil {
 		return err
 	}
 	return api.Invalid("body", "does not fit this route (%s); see /openapi.json", printable(refusal.Error()))
 }
 
-// blameObject returns the first fault in a JSON value that should be a message.
-func blameObject(message protoreflect.MessageDescriptor, value json.RawMessage, path string) error {
+// faultInObject returns the first fault in a JSON value that should be a message.
+func faultInObject(message protoreflect.MessageDescriptor, value json.RawMessage, path string) error {
 	decoder := json.NewDecoder(bytes.NewReader(value))
 	if open, err := decoder.Token(); err != nil || open != json.Delim('{') {
 		return api.Invalid(cmp.Or(path, "body"), "must be a JSON object")
@@ -54,7 +54,8 @@ func blameObject(message protoreflect.MessageDescriptor, value json.RawMessage, 
 			return err
 		}
 		name := fmt.Sprint(key)
-		field, fieldPath := findField(message, name), printable(name)
+		field := findField(message, name)
+		fieldPath := printable(name)
 		if path != "" {
 			fieldPath = path + "." + fieldPath
 		}
@@ -65,23 +66,23 @@ func blameObject(message protoreflect.MessageDescriptor, value json.RawMessage, 
 			return api.Invalid(fieldPath, "is given more than once; give it one value")
 		}
 		seen[field.Number()] = true
-		if err := blameField(field, member, fieldPath); err != nil {
+		if err := faultInField(field, member, fieldPath); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func blameField(field protoreflect.FieldDescriptor, value json.RawMessage, path string) error {
+func faultInField(field protoreflect.FieldDescriptor, value json.RawMessage, path string) error {
 	alone := fmt.Appendf(nil, "{%q:%s}", field.JSONName(), []byte(value))
 	refusal := requests.Unmarshal(alone, dynamicpb.NewMessage(field.ContainingMessage()))
 	switch {
 	case refusal == nil:
 		return nil
 	case hasFields(field) && field.IsList():
-		return blameItems(field.Message(), value, path)
+		return faultInItems(field.Message(), value, path)
 	case hasFields(field):
-		return blameObject(field.Message(), value, path)
+		return faultInObject(field.Message(), value, path)
 	case field.IsMap() && nullKey(value) != "":
 		return api.Invalid(path, "has null as the value of %s; give a string, such as \"\", or leave the key out", nullKey(value))
 	case strings.Contains(refusal.Error(), "recursion depth"):
@@ -107,13 +108,13 @@ func nullKey(object json.RawMessage) string {
 	return ""
 }
 
-func blameItems(message protoreflect.MessageDescriptor, value json.RawMessage, path string) error {
+func faultInItems(message protoreflect.MessageDescriptor, value json.RawMessage, path string) error {
 	var items []json.RawMessage
 	if json.Unmarshal(value, &items) != nil {
 		return api.Invalid(path, "must be an array of JSON objects")
 	}
 	for i, item := range items {
-		if err := blameObject(message, item, fmt.Sprintf("%s[%d]", path, i)); err != nil {
+		if err := faultInObject(message, item, fmt.Sprintf("%s[%d]", path, i)); err != nil {
 			return err
 		}
 	}

@@ -19,11 +19,11 @@ import (
 // This is the first place outside generated code where its type is known.
 type bindingConn struct {
 	next     grpc.ClientConnInterface
-	decoding turns
+	decoding decodeSlots
 }
 
 func newBindingConn(next grpc.ClientConnInterface) bindingConn {
-	return bindingConn{next: next, decoding: make(turns, runtime.GOMAXPROCS(0))}
+	return bindingConn{next: next, decoding: make(decodeSlots, runtime.GOMAXPROCS(0))}
 }
 
 var largeReplies = grpc.MaxCallRecvMsgSize(api.MaxResponseBytes)
@@ -32,15 +32,15 @@ func (c bindingConn) Invoke(ctx context.Context, method string, request, reply a
 	if err := c.decoding.bind(ctx, request); err != nil {
 		return err
 	}
-	if w, followed := writerFrom(ctx); followed {
+	if w, tracked := writerFrom(ctx); tracked {
 		ctx = w.delivery.Outgoing(ctx)
-		opts = append(opts, grpc.ForceCodecV2(newKeepLarge(w)))
+		opts = append(opts, grpc.ForceCodecV2(newLargeReplyCodec(w)))
 	}
 	return c.next.Invoke(ctx, method, request, reply, append(opts, largeReplies)...)
 }
 
 func (c bindingConn) NewStream(ctx context.Context, desc *grpc.StreamDesc, method string, opts ...grpc.CallOption) (grpc.ClientStream, error) {
-	if w, followed := writerFrom(ctx); followed {
+	if w, tracked := writerFrom(ctx); tracked {
 		w.stream = true
 	}
 	stream, err := c.next.NewStream(ctx, desc, method, append(opts, largeReplies)...)

@@ -14,13 +14,14 @@ func withDashboard(next http.Handler) (http.Handler, error) {
 		return nil, err
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch file, found := routes[r.URL.Path]; {
+		file, found := routes[r.URL.Path]
+		switch {
 		case !found:
 			next.ServeHTTP(w, r)
 		case r.Method != http.MethodGet && r.Method != http.MethodHead:
 			refuseMethod(w, r, []string{http.MethodGet, http.MethodHead})
 		default:
-			_ = limitWrite(r.Context(), w, nil) // fails only if the caller has gone
+			_ = setWriteDeadline(r.Context(), w, nil) // fails only if the caller has gone
 			file.ServeHTTP(w, r)
 		}
 	}), nil

@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"context"
+	"fmt"
 	"math"
 	"net/http"
 	"strconv"
@@ -59,12 +60,9 @@ func writeStatus(w http.ResponseWriter, httpStatus int, e *api.Error) {
 
 // clip keeps a caller's text short enough to quote in an error.
 func clip(text string) string {
-	const maxRunes = 100
-	count := 0
-	for i := range text {
-		if count++; count > maxRunes {
-			return text[:i] + "…"
-		}
+	start := fmt.Sprintf("%.100s", text)
+	if start != text {
+		return start + "…"
 	}
 	return text
 }

@@ -53,12 +53,12 @@ func New(cfg Config) (*http.Server, error) {
 	}
 	noHeaders := func(string) (string, bool) { return "", false }
 	mux, err := newMux(cfg,
-		runtime.WithMiddlewares(requireReader(cfg.Gate), limits{cfg.Limiter}.admit, followReader(cfg.Limiter), captureInput),
+		runtime.WithMiddlewares(requireReader(cfg.Gate), limits{cfg.Limiter}.admit, trackReader(cfg.Limiter), captureInput),
 		runtime.WithMarshalerOption(runtime.MIMEWildcard, replies),
 		runtime.WithErrorHandler(limits{cfg.Limiter}.handleError),
 		runtime.WithStreamErrorHandler(handleStreamError),
 		runtime.WithRoutingErrorHandler(methods.handleRoutingError),
-		runtime.WithForwardResponseOption(limitWrite),
+		runtime.WithForwardResponseOption(setWriteDeadline),
 		runtime.WithForwardResponseOption(writeLarge),
 		runtime.WithWriteContentLength(),
 		// A caller must not be able to write metadata that the server takes for the gateway's.
@@ -87,7 +87,8 @@ func New(cfg Config) (*http.Server, error) {
 func newMux(cfg Config, opts ...runtime.ServeMuxOption) (*runtime.ServeMux, error) {
 	// curl -d calls its JSON a form, and a form could otherwise turn a POST into another method.
 	mux := runtime.NewServeMux(append(opts, runtime.WithDisablePathLengthFallback(), runtime.WithDisableHTTPMethodOverride())...)
-	ctx, conn := context.Background(), newBindingConn(cfg.Conn)
+	ctx := context.Background()
+	conn := newBindingConn(cfg.Conn)
 	err := errors.Join(
 		tenurev1.RegisterMemberServiceHandlerClient(ctx, mux, tenurev1.NewMemberServiceClient(conn)),
 		tenurev1.RegisterAgentServiceHandlerClient(ctx, mux, tenurev1.NewAgentServiceClient(conn)),
@@ -104,7 +105,7 @@ func newMux(cfg Config, opts ...runtime.ServeMuxOption) (*runtime.ServeMux, erro
 	return mux, nil
 }
 
-// limitWrite keeps a caller that has stopped reading from holding its handler for ever.
-func limitWrite(_ context.Context, w http.ResponseWriter, _ proto.Message) error {
+// setWriteDeadline keeps a caller that has stopped reading from blocking its handler for ever.
+func setWriteDeadline(_ context.Context, w http.ResponseWriter, _ proto.Message) error {
 	return http.NewResponseController(w).SetWriteDeadline(time.Now().Add(messageTimeout))
 }

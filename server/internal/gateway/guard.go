@@ -47,9 +47,11 @@ func admit(w http.ResponseWriter, r *http.Request, gate *auth.Gate, role auth.Ro
 
 func isProbe(r *http.Request) bool { return r.URL.Path == "/healthz" || r.URL.Path == "/readyz" }
 
-// guardBrowsers keeps other sites' pages out. They may not write: a body of any content
-// type is read as JSON, so a browser would send it without asking first. And where no
-// credentials are needed, they may not pass for this site by pointing their own name at it.
+// guardBrowsers stops other sites' pages from calling the server through a visitor's browser.
+//
+// It refuses cross-origin writes. A body of any content type is read as JSON, so a browser would send
+// one without a preflight request. A server without authentication also refuses host names that it does
+// not know. Otherwise a site could point its own name here (DNS rebinding), and count as the same origin.
 func guardBrowsers(cfg Config, next http.Handler) http.Handler {
 	origins := http.NewCrossOriginProtection()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -66,7 +68,7 @@ func guardBrowsers(cfg Config, next http.Handler) http.Handler {
 	})
 }
 
-// knownHost accepts the given names, and what no stranger's DNS can point here.
+// knownHost accepts the given names, and also localhost and IP addresses, which no other site can use as its name.
 func knownHost(header string, hosts []string) bool {
 	host, _, err := net.SplitHostPort(header)
 	if err != nil {

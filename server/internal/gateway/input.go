@@ -16,9 +16,9 @@ import (
 	"github.com/tenure-cp/tenure/server/internal/limit"
 )
 
-// drainBytes is how much of an oversized body is read and dropped. A caller that
+// discardBytes is how much of an oversized body is read and dropped. A caller that
 // is still sending when the connection closes sees a reset, and not the error.
-const drainBytes = 16 * api.MaxRequestBytes
+const discardBytes = 16 * api.MaxRequestBytes
 
 // input is what a request carries besides its path. A POST has all of its
 // fields in the body, and any other method has them in the query.
@@ -51,11 +51,12 @@ func readInput(r *http.Request) (input, error) {
 	body, err := io.ReadAll(io.LimitReader(r.Body, api.MaxRequestBytes+1))
 	if refusal, ok := errors.AsType[*api.Error](err); ok {
 		return input{}, refusal
-	} else if err != nil {
+	}
+	if err != nil {
 		return input{}, api.Invalid("body", "could not be read (%v); send it again", err)
 	}
 	if len(body) > api.MaxRequestBytes {
-		_, _ = io.CopyN(io.Discard, r.Body, drainBytes) // the answer is the same however it ends
+		_, _ = io.CopyN(io.Discard, r.Body, discardBytes) // the answer is the same however it ends
 		return input{}, limit.ErrTooLarge
 	}
 	if !utf8.ValidString(r.URL.Path) {
@@ -78,8 +79,11 @@ func (in input) bind(request proto.Message) error {
 		}
 		return bindQuery(request, in.query)
 	}
-	if err := refuseQuery(in.query); err != nil || !hasBody {
+	if err := refuseQuery(in.query); err != nil {
 		return err
+	}
+	if !hasBody {
+		return nil
 	}
 	if refusal := limit.CheckJSON(request.ProtoReflect().Descriptor(), in.body); refusal != nil {
 		return refusal

@@ -24,18 +24,22 @@ const largeReplyBytes = 1 << 20
 // errAnswered stops the runtime from writing a reply that has been written.
 var errAnswered = errors.New("the request has been answered")
 
-// keepLarge is a codec that leaves a large reply encoded, with the writer that it is for.
-type keepLarge struct {
+// largeReplyCodec is a codec that leaves a large reply encoded, with the writer that it is for.
+//
+// The generated handler then has an empty reply. Before it writes that, it calls [writeLarge], which
+// writes the real one and returns [errAnswered]. The error handler knows that error, and writes nothing more.
+type largeReplyCodec struct {
 	encoding.CodecV2
-	writer *followedWriter
+	writer *trackedWriter
 }
 
-func newKeepLarge(w *followedWriter) keepLarge {
-	return keepLarge{encoding.GetCodecV2(grpcproto.Name), w}
+func newLargeReplyCodec(w *trackedWriter) largeReplyCodec {
+	return largeReplyCodec{encoding.GetCodecV2(grpcproto.Name), w}
 }
 
-func (c keepLarge) Unmarshal(data mem.BufferSlice, reply any) error {
-	if _, batch := reply.(*tenurev1.BatchAcquireResponse); !batch || data.Len() < largeReplyBytes {
+func (c largeReplyCodec) Unmarshal(data mem.BufferSlice, reply any) error {
+	_, batch := reply.(*tenurev1.BatchAcquireResponse)
+	if !batch || data.Len() < largeReplyBytes {
 		return c.CodecV2.Unmarshal(data, reply)
 	}
 	data.Ref()
@@ -43,16 +47,16 @@ func (c keepLarge) Unmarshal(data mem.BufferSlice, reply any) error {
 	return nil
 }
 
-// writeLarge writes the reply that [keepLarge] has kept, if there is one.
+// writeLarge writes the reply that [largeReplyCodec] has kept, if there is one.
 func writeLarge(ctx context.Context, w http.ResponseWriter, _ proto.Message) error {
-	followed, ok := writerFrom(ctx)
-	if !ok || followed.large == nil {
+	tracked, ok := writerFrom(ctx)
+	if !ok || tracked.large == nil {
 		return nil
 	}
-	wire := followed.large.Reader()
+	wire := tracked.large.Reader()
 	defer wire.Close()
 	if writeResults(w, bufio.NewReader(wire)) != nil {
-		followed.cut() // so that a part of the reply cannot pass for all of it
+		tracked.cutOff() // so that a part of the reply cannot pass for all of it
 	}
 	return errAnswered
 }

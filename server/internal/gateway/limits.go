@@ -51,15 +51,16 @@ func refuseUnread(w http.ResponseWriter, r *http.Request, refusal *api.Error) {
 	writeError(w, refusal)
 	_ = control.Flush()
 	if r.Header.Get("Expect") == "" { // otherwise no body is coming
-		_, _ = io.CopyN(io.Discard, r.Body, drainBytes)
+		_, _ = io.CopyN(io.Discard, r.Body, discardBytes)
 	}
 }
 
-// turns bounds how many large bodies are decoded at once, so that they cannot crowd out a heartbeat.
-type turns chan struct{}
+// decodeSlots bounds how many large bodies are decoded at once, so that they cannot crowd out a heartbeat.
+type decodeSlots chan struct{}
 
-func (t turns) bind(ctx context.Context, request any) error {
-	if in, _ := ctx.Value(inputKey{}).(input); len(in.body) > limit.SmallBodyBytes && !in.exempt {
+func (t decodeSlots) bind(ctx context.Context, request any) error {
+	in, _ := ctx.Value(inputKey{}).(input)
+	if len(in.body) > limit.SmallBodyBytes && !in.exempt {
 		select {
 		case t <- struct{}{}:
 			defer func() { <-t }()

@@ -47,7 +47,8 @@ func bindQuery(request proto.Message, query url.Values) error {
 
 // findParameter follows a name such as "object.kind" to a field and the message that has it.
 func findParameter(request protoreflect.Message, name string) (protoreflect.Message, protoreflect.FieldDescriptor, error) {
-	parent, parts := request, strings.Split(name, ".")
+	parent := request
+	parts := strings.Split(name, ".")
 	for i, part := range parts {
 		field := findField(parent.Descriptor(), part)
 		last := i == len(parts)-1
@@ -65,7 +66,8 @@ func findParameter(request protoreflect.Message, name string) (protoreflect.Mess
 func parameters(message protoreflect.MessageDescriptor, prefix string) []string {
 	var names []string
 	for i := range message.Fields().Len() {
-		switch field := message.Fields().Get(i); {
+		field := message.Fields().Get(i)
+		switch {
 		case !hasFields(field):
 			names = append(names, prefix+field.JSONName())
 		case !field.IsList():

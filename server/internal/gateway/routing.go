@@ -38,7 +38,8 @@ func (f methodFinder) methods(r *http.Request) []string {
 	var methods []string
 	for _, method := range []string{http.MethodGet, http.MethodHead, http.MethodPost, http.MethodDelete} {
 		var m match
-		if f.mux.ServeHTTP(&m, &http.Request{Method: method, URL: r.URL}); m.found {
+		f.mux.ServeHTTP(&m, &http.Request{Method: method, URL: r.URL})
+		if m.found {
 			methods = append(methods, method)
 		}
 	}

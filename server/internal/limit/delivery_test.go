@@ -23,20 +23,20 @@ import (
 func TestLateReadersShareOneBudget(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var all readers
-		var cut []int
-		wait := func(id int, holds int64) *Delivery {
-			d := &Delivery{readers: &all, cut: func() { cut = append(cut, id) }}
-			d.Wait(0, holds)
+		var cutOff []int
+		wait := func(id int, memory int64) *Delivery {
+			d := &Delivery{readers: &all, cutOff: func() { cutOff = append(cutOff, id) }}
+			d.Wait(0, memory)
 			time.Sleep(time.Millisecond)
 			return d
 		}
 		wantCut := func(want ...int) {
 			t.Helper()
-			time.Sleep(patience)
+			time.Sleep(lateAfter)
 			all.mu.Lock()
 			defer all.mu.Unlock()
-			if !slices.Equal(cut, want) {
-				t.Fatalf("cut off readers %v, want %v", cut, want)
+			if !slices.Equal(cutOff, want) {
+				t.Fatalf("cut off readers %v, want %v", cutOff, want)
 			}
 		}
 		wait(0, maxLateBytes).End()
@@ -80,7 +80,7 @@ func TestLargeRepliesTakeTurns(t *testing.T) {
 			return r
 		}
 		encoded := mem.BufferSlice{mem.SliceBuffer(make([]byte, size))}
-		sent := run(batch, nil).follow(encoded)
+		sent := run(batch, nil).track(encoded)
 		run(batch, nil).delivery.Wait(size, size)
 		run(batch, errNoRoom)
 		run(new(tenurev1.BatchReleaseRequest), nil)
@@ -103,13 +103,13 @@ func TestARESTReplyKeepsItsRoomUntilItIsWritten(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const size = roomBytes / gatewayCopies
 		l, gateway := limiterStoring(Stored{PolicyConfigs: size}), bufconn.Listen(1).Addr()
-		rest := l.FollowREST(func() {})
+		rest := l.TrackREST(func() {})
 		header, _ := metadata.FromOutgoingContext(rest.Outgoing(t.Context()))
 		r, err := answerFrom(metadata.NewIncomingContext(t.Context(), header), l, gateway, new(tenurev1.BatchAcquireRequest))
 		if err != nil {
 			t.Fatal(err)
 		}
-		r.follow(mem.BufferSlice{mem.SliceBuffer(make([]byte, size))}).Free()
+		r.track(mem.BufferSlice{mem.SliceBuffer(make([]byte, size))}).Free()
 		if l.batches.TryAcquire(size) {
 			t.Fatal("the room was given back while the gateway had the reply")
 		}

@@ -20,7 +20,7 @@ const (
 	// A valid config has a quarter of this at most. The margin lets one that is
 	// somewhat too large fail its own item of a batch, and not its neighbors.
 	maxConfigValues = 2 * api.MaxConfigBytes
-	// An empty item is never valid, but each in a batch gets an error of its own.
+	// An empty item is never valid. A full batch of them is still decoded, so that each gets an error of its own.
 	maxEmptyItems = api.MaxBatchItems
 	// Both decoders refuse what is nested deeper.
 	maxNesting = 10_000
@@ -48,8 +48,8 @@ func isConfig(message protoreflect.MessageDescriptor) bool {
 	return message.FullName() == "google.protobuf.Struct"
 }
 
-// tally counts the entries of one request as a scanner finds them, and keeps the first fault.
-type tally struct {
+// entryCounter counts the entries of one request as a scanner finds them, and keeps the first fault.
+type entryCounter struct {
 	entries, emptyItems int
 	path                []step // to the field that is being scanned
 	fault               *api.Error
@@ -60,16 +60,16 @@ type step struct {
 	index int // in a list
 }
 
-func (t *tally) enter(field protoreflect.FieldDescriptor, index int) {
-	t.path = append(t.path, step{field, index})
+func (c *entryCounter) enter(field protoreflect.FieldDescriptor, index int) {
+	c.path = append(c.path, step{field, index})
 }
 
-func (t *tally) leave() { t.path = t.path[:len(t.path)-1] }
+func (c *entryCounter) leave() { c.path = c.path[:len(c.path)-1] }
 
 // name returns a field's place in the request, as in "policies[3].selectors".
-func (t *tally) name(field protoreflect.FieldDescriptor) string {
+func (c *entryCounter) name(field protoreflect.FieldDescriptor) string {
 	var name strings.Builder
-	for _, s := range t.path {
+	for _, s := range c.path {
 		name.WriteString(s.field.JSONName())
 		if s.field.IsList() {
 			fmt.Fprintf(&name, "[%d]", s.index)
@@ -80,32 +80,32 @@ func (t *tally) name(field protoreflect.FieldDescriptor) string {
 }
 
 // addEntries counts the entries of a list or a map.
-func (t *tally) addEntries(field protoreflect.FieldDescriptor, n int) {
-	t.entries += n
-	if limit := entryLimit(field); n > limit && t.fault == nil {
-		t.fault = api.OverLimit(t.name(field), "has %d entries and the limit is %d; send fewer at a time", n, limit)
+func (c *entryCounter) addEntries(field protoreflect.FieldDescriptor, n int) {
+	c.entries += n
+	if limit := entryLimit(field); n > limit && c.fault == nil {
+		c.fault = api.OverLimit(c.name(field), "has %d entries and the limit is %d; send fewer at a time", n, limit)
 	}
 }
 
 // addConfig counts the values in a config, at every depth.
-func (t *tally) addConfig(field protoreflect.FieldDescriptor, values int) {
-	t.entries += values
-	if values > maxConfigValues && t.fault == nil {
-		t.fault = api.OverLimit(t.name(field), "holds %d values, which cannot fit in its limit of %d bytes; shorten it, or refer to the data instead",
+func (c *entryCounter) addConfig(field protoreflect.FieldDescriptor, values int) {
+	c.entries += values
+	if values > maxConfigValues && c.fault == nil {
+		c.fault = api.OverLimit(c.name(field), "holds %d values, which cannot fit in its limit of %d bytes; shorten it, or refer to the data instead",
 			values, api.MaxConfigBytes)
 	}
 }
 
-func (t *tally) refusal() *api.Error {
+func (c *entryCounter) refusal() *api.Error {
 	switch {
-	case t.entries <= fewEntries:
+	case c.entries <= fewEntries:
 		return nil
-	case t.fault != nil:
-		return t.fault
-	case t.emptyItems > maxEmptyItems:
-		return api.OverLimit("request", "has %d empty entries in its lists, maps and configs; fill them in, or leave them out", t.emptyItems)
-	case t.entries > maxEntries:
-		return api.OverLimit("request", "has %d entries in its lists, maps and configs, and the limit is %d; split it into smaller ones", t.entries, maxEntries)
+	case c.fault != nil:
+		return c.fault
+	case c.emptyItems > maxEmptyItems:
+		return api.OverLimit("request", "has %d empty entries in its lists, maps and configs; fill them in, or leave them out", c.emptyItems)
+	case c.entries > maxEntries:
+		return api.OverLimit("request", "has %d entries in its lists, maps and configs, and the limit is %d; split it into smaller ones", c.entries, maxEntries)
 	default:
 		return nil
 	}

@@ -19,9 +19,10 @@ func CheckJSON(request protoreflect.MessageDescriptor, body []byte) *api.Error {
 	return s.refusal()
 }
 
-// jsonScanner finds only the outline of JSON. The tokens of encoding/json would cost as much as decoding does.
+// jsonScanner finds the brackets, keys and values of JSON without checking or decoding them.
+// encoding/json allocates for each token, which is the very cost that counting first is meant to avoid.
 type jsonScanner struct {
-	tally
+	entryCounter
 	rest []byte
 }
 
@@ -107,8 +108,11 @@ func (s *jsonScanner) scanList(field protoreflect.FieldDescriptor) {
 		s.enter(field, items)
 		if field.Message() == nil {
 			s.skip(first)
-		} else if s.scanMessage(field.Message(), first) == 0 {
-			s.emptyItems++
+		} else {
+			fields := s.scanMessage(field.Message(), first)
+			if fields == 0 {
+				s.emptyItems++
+			}
 		}
 		s.leave()
 		items++
@@ -122,7 +126,8 @@ func (s *jsonScanner) skip(first token) (values int) {
 		return 0
 	}
 	for depth := 1; depth > 0; {
-		switch t := s.next(); {
+		t := s.next()
+		switch {
 		case len(t) == 0:
 			return values
 		case t.closes():

@@ -230,7 +230,7 @@ func TestBothScannersCountAlikeAndSurviveDamage(t *testing.T) {
 	}
 	descriptor := request.ProtoReflect().Descriptor()
 	scan := func(wire, body []byte) (inWire, inJSON int) {
-		var counted tally
+		var counted entryCounter
 		counted.scanWire(descriptor, wire)
 		s := jsonScanner{rest: body}
 		s.scanMessage(descriptor, s.next())
@@ -256,8 +256,8 @@ func TestBothScannersCountAlikeAndSurviveDamage(t *testing.T) {
 func TestAConfigWeighsWhatItTakesDecoded(t *testing.T) {
 	const values = 200_000
 	g := newGate(8192)
-	held := g.placeFor(&tenurev1.BatchAcquireRequest{Items: slices.Repeat([]*tenurev1.BatchAcquireRequest_Item{{Config: nulls(values / 20)}}, 20)})
-	if held.weight != g.size || held.queueWeight < values/valuesPerWeight {
-		t.Errorf("%d values weigh %d, and %d in the queue", values, held.weight, held.queueWeight)
+	place := g.placeFor(&tenurev1.BatchAcquireRequest{Items: slices.Repeat([]*tenurev1.BatchAcquireRequest_Item{{Config: nulls(values / 20)}}, 20)})
+	if place.weight != g.size || place.queueWeight < values/valuesPerWeight {
+		t.Errorf("%d values weigh %d, and %d in the queue", values, place.weight, place.queueWeight)
 	}
 }

@@ -11,14 +11,14 @@ import (
 
 // checkWire refuses an encoded request that has too many entries. It leaves a malformed one to the decoder.
 func checkWire(request protoreflect.MessageDescriptor, wire []byte) *api.Error {
-	var t tally
-	t.scanWire(request, wire)
-	return t.refusal()
+	var c entryCounter
+	c.scanWire(request, wire)
+	return c.refusal()
 }
 
-func (t *tally) scanWire(message protoreflect.MessageDescriptor, wire []byte) {
-	var room [16]int // spares most messages an allocation
-	counts := append(room[:0], make([]int, message.Fields().Len())...)
+func (c *entryCounter) scanWire(message protoreflect.MessageDescriptor, wire []byte) {
+	var few [16]int // spares most messages an allocation
+	counts := append(few[:0], make([]int, message.Fields().Len())...)
 	for field, value := range wireFields(message, wire) {
 		index := counts[field.Index()]
 		switch {
@@ -26,28 +26,29 @@ func (t *tally) scanWire(message protoreflect.MessageDescriptor, wire []byte) {
 			counts[field.Index()] += scalarsIn(field, value)
 		case isConfig(field.Message()):
 			// A config that is given in several parts is merged into one.
-			counts[field.Index()] += t.configValues(field.Message(), value, 0)
+			counts[field.Index()] += c.configValues(field.Message(), value, 0)
 		case field.IsMap():
 			counts[field.Index()]++
 		default:
 			counts[field.Index()]++
 			if len(value) == 0 && field.IsList() {
-				t.emptyItems++
+				c.emptyItems++
 			}
-			t.enter(field, index)
-			t.scanWire(field.Message(), value)
-			t.leave()
+			c.enter(field, index)
+			c.scanWire(field.Message(), value)
+			c.leave()
 		}
 	}
 	for i, n := range counts {
 		if n == 0 {
 			continue
 		}
-		switch field := message.Fields().Get(i); {
+		field := message.Fields().Get(i)
+		switch {
 		case field.Cardinality() == protoreflect.Repeated:
-			t.addEntries(field, n)
+			c.addEntries(field, n)
 		case field.Message() != nil && isConfig(field.Message()):
-			t.addConfig(field, n)
+			c.addConfig(field, n)
 		}
 	}
 }
@@ -61,7 +62,7 @@ func scalarsIn(field protoreflect.FieldDescriptor, value []byte) int {
 }
 
 // configValues counts the entries of all the lists and maps in one part of a config.
-func (t *tally) configValues(message protoreflect.MessageDescriptor, wire []byte, depth int) (values int) {
+func (c *entryCounter) configValues(message protoreflect.MessageDescriptor, wire []byte, depth int) (values int) {
 	if depth > maxNesting {
 		return 0
 	}
@@ -72,10 +73,10 @@ func (t *tally) configValues(message protoreflect.MessageDescriptor, wire []byte
 		if field.Cardinality() == protoreflect.Repeated {
 			values++
 			if len(value) == 0 {
-				t.emptyItems++
+				c.emptyItems++
 			}
 		}
-		values += t.configValues(field.Message(), value, depth+1)
+		values += c.configValues(field.Message(), value, depth+1)
 	}
 	return values
 }

@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	queueFactor = 16 // how many times the gate's size may wait before it
+	queueFactor = 16 // the weight that may queue, as a multiple of the gate's size
 	maxQueueing = 5 * time.Second
 )
 
@@ -54,7 +54,9 @@ func (p *place) enter(ctx context.Context) error {
 	g := p.gate
 	if !g.places.TryAcquire(p.weight) {
 		defer g.queued.Add(-p.queueWeight)
-		if ahead := g.queued.Add(p.queueWeight) - p.queueWeight; ahead/queueFactor >= g.size {
+		queued := g.queued.Add(p.queueWeight)
+		ahead := queued - p.queueWeight
+		if ahead/queueFactor >= g.size {
 			return errBusy
 		}
 		if err := queueFor(ctx, g.places, p.weight, errBusy); err != nil {
@@ -128,7 +130,7 @@ func (q *quota) take() bool {
 	return false
 }
 
-func (q *quota) give() { q.open.Add(-1) }
+func (q *quota) release() { q.open.Add(-1) }
 
 func (q *quota) refusal() *api.Error {
 	return api.Errorf(api.ReasonQuotaExceeded,

@@ -9,7 +9,8 @@ import (
 )
 
 const (
-	// The gateway holds a body until its call ends, and decodes it before the gate can weigh it.
+	// maxBodiesBytes bounds all REST bodies together. The gate cannot: the gateway decodes a
+	// body before the gate can weigh it, and keeps it in memory until its call ends.
 	maxBodiesBytes = 64 << 20
 	// SmallBodyBytes is the size of body that costs less than the connection that it came on.
 	SmallBodyBytes = 4 << 10
@@ -28,7 +29,7 @@ func laneOfRequest(r *http.Request) lane {
 	}
 }
 
-// Exempt reports whether a request is one of those that no limit may hold up.
+// Exempt reports whether a request is one of those that no limit may delay.
 func Exempt(r *http.Request) bool { return laneOfRequest(r) == exempt }
 
 func sourceOfRequest(r *http.Request) source {
@@ -38,7 +39,7 @@ func sourceOfRequest(r *http.Request) source {
 // Admit does for a REST request what [Limiter.Tap] does for a call. Unless it refuses, it returns the
 // body to read, which fails with an [*api.Error] once too many are in memory, and counts until it is closed.
 func (l *Limiter) Admit(r *http.Request) (io.ReadCloser, *api.Error) {
-	if refusal := l.screen(laneOfRequest(r), func() source { return sourceOfRequest(r) }); refusal != nil {
+	if refusal := l.refuseOnHeaders(laneOfRequest(r), func() source { return sourceOfRequest(r) }); refusal != nil {
 		return nil, refusal
 	}
 	if r.ContentLength > SmallBodyBytes && l.bodies.Load()+min(r.ContentLength, api.MaxRequestBytes) > maxBodiesBytes {
@@ -51,7 +52,7 @@ func (l *Limiter) Admit(r *http.Request) (io.ReadCloser, *api.Error) {
 // NoteRefusal takes the error that a REST request got, so that the next ones from its caller can be refused unread.
 func (l *Limiter) NoteRefusal(r *http.Request, refusal *api.Error) {
 	if l.rates != nil && refusal.Reason == api.ReasonRateLimited && refusal.Message != errBusy.Message && refusal.Message != errNoRoom.Message {
-		l.rates.bar(laneOfRequest(r), sourceOfRequest(r), refusal.RetryAfter)
+		l.rates.block(laneOfRequest(r), sourceOfRequest(r), refusal.RetryAfter)
 	}
 }
 
@@ -64,12 +65,14 @@ type body struct {
 
 func (b *body) Read(p []byte) (int, error) {
 	n, err := b.Reader.Read(p)
-	// What follows the largest request is dropped as it is read.
-	if b.read += int64(n); b.read <= SmallBodyBytes || b.counted > api.MaxRequestBytes {
+	b.read += int64(n)
+	// A small body is not counted. Nor is the rest of an oversized one, which is dropped as it is read.
+	if b.read <= SmallBodyBytes || b.counted > api.MaxRequestBytes {
 		return n, err
 	}
 	total := b.limiter.bodies.Add(b.read - b.counted)
-	if b.counted = b.read; total > maxBodiesBytes {
+	b.counted = b.read
+	if total > maxBodiesBytes {
 		b.limiter.countUnread(errBusy)
 		return n, errBusy
 	}

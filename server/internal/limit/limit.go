@@ -1,4 +1,4 @@
-// Package limit keeps a server within its means, so that no flood costs a member its lease.
+// Package limit bounds a server's work and memory, so that no flood of calls costs a member its lease.
 //
 // Heartbeats, deregisters and health checks pass untouched. Every other call is charged
 // to its caller's rate, and then takes a place: in the gate that bounds the work under
@@ -9,7 +9,7 @@
 // as long as the limit stays reached.
 //
 // Memory has three bounds of its own. A request's entries are counted before it is decoded.
-// A call whose reply can be far larger than its request reserves room before it runs. And the
+// A call whose reply can be far larger than its request reserves room for it before it runs. And the
 // readers that keep replies or watches waiting share one budget, past which they are cut off.
 package limit
 
@@ -76,7 +76,7 @@ func New(cfg Config) *Limiter {
 	return l
 }
 
-// Load is what a limiter has let in.
+// Load is the calls and streams that a limiter has admitted and that have not ended.
 type Load struct {
 	Running, Queued int64 // by weight
 	Watches, Waits  int64
@@ -119,14 +119,14 @@ func laneOf(method string) lane {
 // Tap refuses a gRPC call on its headers alone. It takes no place, since nothing would
 // give that back if the call's body never came.
 func (l *Limiter) Tap(ctx context.Context, info *tap.Info) (context.Context, error) {
-	if refusal := l.screen(laneOf(info.FullMethodName), func() source { return sourceOfCall(ctx) }); refusal != nil {
+	if refusal := l.refuseOnHeaders(laneOf(info.FullMethodName), func() source { return sourceOfCall(ctx) }); refusal != nil {
 		return ctx, refusal
 	}
 	return ctx, nil
 }
 
-// screen returns the refusal that a call is bound to get, if there is one.
-func (l *Limiter) screen(in lane, from func() source) (refusal *api.Error) {
+// refuseOnHeaders returns the refusal that a call would get once it had been read, or nil.
+func (l *Limiter) refuseOnHeaders(in lane, from func() source) (refusal *api.Error) {
 	switch {
 	case in == exempt:
 		return nil
@@ -135,7 +135,7 @@ func (l *Limiter) screen(in lane, from func() source) (refusal *api.Error) {
 	case in == streams && l.watches.full():
 		refusal = l.watches.refusal()
 	case l.rates != nil:
-		refusal = l.rates.barred(in, from())
+		refusal = l.rates.blockedRefusal(in, from())
 	}
 	if refusal != nil {
 		l.countUnread(refusal)
@@ -157,8 +157,8 @@ func (l *Limiter) Unary(ctx context.Context, request any, info *grpc.UnaryServer
 	if err := l.charge(ctx, calls, itemsOf(request)); err != nil {
 		return nil, err
 	}
-	held := l.gate.placeFor(request)
-	if err := l.reserve(ctx, request, held.queueWeight); err != nil {
+	place := l.gate.placeFor(request)
+	if err := l.reserve(ctx, request, place.queueWeight); err != nil {
 		return nil, err
 	}
 	if mayWait(request) {
@@ -166,13 +166,13 @@ func (l *Limiter) Unary(ctx context.Context, request any, info *grpc.UnaryServer
 		if !l.waits.take() {
 			return nil, l.waits.refusal()
 		}
-		defer l.waits.give()
-		ctx = context.WithValue(ctx, placeKey{}, &held)
+		defer l.waits.release()
+		ctx = context.WithValue(ctx, placeKey{}, &place)
 	}
-	if err := held.enter(ctx); err != nil {
+	if err := place.enter(ctx); err != nil {
 		return nil, err
 	}
-	defer held.leave()
+	defer place.leave()
 	return handler(ctx, request)
 }
 
@@ -187,8 +187,8 @@ func (l *Limiter) Stream(service any, stream grpc.ServerStream, info *grpc.Strea
 	if !l.watches.take() {
 		return l.watches.refusal()
 	}
-	defer l.watches.give()
-	return handler(service, l.followStream(stream))
+	defer l.watches.release()
+	return handler(service, l.trackStream(stream))
 }
 
 func (l *Limiter) charge(ctx context.Context, in lane, items int) error {
@@ -199,9 +199,9 @@ func (l *Limiter) charge(ctx context.Context, in lane, items int) error {
 	if refusal == nil {
 		return nil
 	}
-	// The gateway's connection carries every REST caller.
+	// The gateway's connection carries every REST caller, so it is never blocked. See [Limiter.NoteRefusal].
 	if p, ok := peer.FromContext(ctx); ok && !auth.IsGateway(p.Addr) {
-		l.rates.bar(in, sourceOfCall(ctx), refusal.RetryAfter)
+		l.rates.block(in, sourceOfCall(ctx), refusal.RetryAfter)
 	}
 	return refusal
 }

@@ -51,23 +51,25 @@ func (r *rates) charge(in lane, caller string, items int) *api.Error {
 	key := key{in, maphash.String(r.seed, caller)}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	owed := r.callers.left(key)
-	if owed > r.slack {
-		return r.refusal(owed - r.slack)
+	untilFull := r.callers.left(key)
+	if untilFull > r.slack {
+		return r.refusal(untilFull - r.slack)
 	}
-	r.callers.set(key, owed+r.timeFor(float64(items)))
+	r.callers.set(key, untilFull+r.timeFor(float64(items)))
 	return nil
 }
 
-// bar notes that the caller behind a source will be refused for a while.
-func (r *rates) bar(in lane, from source, d time.Duration) {
+// block notes that the caller behind a source has run out of its rate. Until d has passed,
+// [rates.blockedRefusal] refuses calls from that source on their headers, before they are read or authenticated.
+func (r *rates) block(in lane, from source, d time.Duration) {
 	key := key{in, maphash.Comparable(r.seed, from)}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.sources.set(key, d)
 }
 
-func (r *rates) barred(in lane, from source) *api.Error {
+// blockedRefusal returns the refusal for a source that is blocked, or nil.
+func (r *rates) blockedRefusal(in lane, from source) *api.Error {
 	key := key{in, maphash.Comparable(r.seed, from)}
 	r.mu.Lock()
 	left := r.sources.left(key)
@@ -102,20 +104,21 @@ func (d deadlines) left(k key) time.Duration {
 
 func (d deadlines) set(k key, left time.Duration) {
 	if _, known := d[k]; !known && len(d) >= maxCallers {
-		delete(d, d.early())
+		delete(d, d.earliestOfSample())
 	}
 	d[k] = time.Now().Add(left)
 }
 
-// early returns the earliest of a few keys at random, whose caller gains the least from being forgotten.
-func (d deadlines) early() (earliest key) {
+// earliestOfSample returns the earliest of a few keys at random, whose caller gains the least from being forgotten.
+func (d deadlines) earliestOfSample() (earliest key) {
 	const sample = 8
 	seen := 0
 	for k, until := range d {
 		if seen == 0 || until.Before(d[earliest]) {
 			earliest = k
 		}
-		if seen++; seen == sample {
+		seen++
+		if seen == sample {
 			break
 		}
 	}

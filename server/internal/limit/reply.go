@@ -13,13 +13,17 @@ import (
 	"github.com/tenure-cp/tenure/server/internal/auth"
 )
 
-// reply takes a call's answer to the codec, which alone can learn when gRPC has sent it.
+// reply carries a call's answer and its [Delivery] from the interceptor to the codec.
+//
+// A handler returns as soon as its answer is queued, and gRPC never says when it has been sent. But gRPC
+// does return each buffer to its pool once all of it is written. So [Limiter.Deliver] wraps the answer
+// in a reply, and the codec encodes it into a buffer whose pool, [endOnFree], ends the delivery.
 type reply struct {
 	proto.Message
 	delivery *Delivery
 	copies   int64 // of it that will be in memory
-	// handOver passes the reply's room to the REST request that it answers. It is nil for a gRPC caller.
-	handOver func()
+	// passRoomToREST passes the reply's room to the REST request that it answers. It is nil for a gRPC caller.
+	passRoomToREST func()
 }
 
 // Unwrap returns the answer that a handler gave, of what [Limiter.Deliver] made of it.
@@ -32,7 +36,7 @@ func Unwrap(answer any) any {
 
 type replyKey struct{}
 
-// Deliver is the interceptor that follows each reply to its reader. It goes before all that look at replies.
+// Deliver is the interceptor that tracks each reply until it is read. It wraps the reply, so it goes before every interceptor that looks at one.
 func (l *Limiter) Deliver(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
 	from, known := peer.FromContext(ctx)
 	if !known || laneOf(info.FullMethod) == exempt {
@@ -41,7 +45,7 @@ func (l *Limiter) Deliver(ctx context.Context, request any, info *grpc.UnaryServ
 	r := &reply{delivery: l.deliveryTo(from.Addr), copies: 1}
 	if auth.IsGateway(from.Addr) {
 		r.copies = gatewayCopies
-		r.handOver = func() { l.handOver(ctx, r.delivery) }
+		r.passRoomToREST = func() { l.passRoomToREST(ctx, r.delivery) }
 	}
 	defer func() {
 		if r.Message == nil {
@@ -58,19 +62,19 @@ func (l *Limiter) Deliver(ctx context.Context, request any, info *grpc.UnaryServ
 }
 
 func (l *Limiter) deliveryTo(addr net.Addr) *Delivery {
-	return &Delivery{readers: &l.readers, cut: func() { l.conns.close(addr) }}
+	return &Delivery{readers: &l.readers, cutOff: func() { l.conns.close(addr) }}
 }
 
-// follow returns the encoded reply as a buffer that ends its delivery once it has been sent.
-func (r *reply) follow(encoded mem.BufferSlice) mem.BufferSlice {
+// track returns the encoded reply as a buffer that ends its delivery once it has been sent.
+func (r *reply) track(encoded mem.BufferSlice) mem.BufferSlice {
 	size := int64(encoded.Len())
 	if size <= SmallBodyBytes {
 		r.delivery.End()
 		return encoded
 	}
 	r.delivery.shrinkRoom(size * r.copies)
-	if r.handOver != nil {
-		r.handOver()
+	if r.passRoomToREST != nil {
+		r.passRoomToREST()
 		return encoded
 	}
 	wire := encoded[0].ReadOnlyData() // the server's codec makes one plain slice
@@ -88,27 +92,27 @@ type endOnFree struct {
 
 func (e endOnFree) Put(*[]byte) { e.delivery.End() }
 
-// followStream counts a stream against the budget of late readers while it cannot send.
-func (l *Limiter) followStream(stream grpc.ServerStream) grpc.ServerStream {
+// trackStream counts a stream against the budget of late readers while it cannot send.
+func (l *Limiter) trackStream(stream grpc.ServerStream) grpc.ServerStream {
 	from, known := peer.FromContext(stream.Context())
-	if !known || auth.IsGateway(from.Addr) { // the gateway follows its own readers
+	if !known || auth.IsGateway(from.Addr) { // the gateway tracks its own readers
 		return stream
 	}
-	return &followedStream{ServerStream: stream, delivery: l.deliveryTo(from.Addr)}
+	return &trackedStream{ServerStream: stream, delivery: l.deliveryTo(from.Addr)}
 }
 
-type followedStream struct {
+type trackedStream struct {
 	grpc.ServerStream
 	delivery *Delivery
 	previous int64 // the size of the last message, which is what a send waits behind
 }
 
-func (s *followedStream) SendMsg(message any) error {
+func (s *trackedStream) SendMsg(message any) error {
 	var size int64
 	if m, ok := message.(proto.Message); ok {
 		size = int64(proto.Size(m))
 	}
-	s.delivery.Wait(s.previous, WatchHolds(max(s.previous, size)))
+	s.delivery.Wait(s.previous, WatchMemory(max(s.previous, size)))
 	defer s.delivery.End()
 	s.previous = size
 	return s.ServerStream.SendMsg(message)

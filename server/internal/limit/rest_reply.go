@@ -12,15 +12,18 @@ const deliveryHeader = "tenure-delivery"
 
 // RESTDelivery is the [Delivery] of a REST request. It takes over the room that the server reserved for
 // the reply, since the reply stays in memory after it has reached the gateway.
+//
+// The request and its gRPC call share no context, so the gateway sends the delivery's ID as metadata,
+// and the server looks it up once the reply is encoded.
 type RESTDelivery struct {
 	Delivery
 	limiter *Limiter
 	id      string
 }
 
-// FollowREST returns the delivery of one REST request, which must be closed. cut disconnects its reader.
-func (l *Limiter) FollowREST(cut func()) *RESTDelivery {
-	d := &RESTDelivery{Delivery: Delivery{readers: &l.readers, cut: cut}, limiter: l, id: strconv.FormatInt(l.lastREST.Add(1), 10)}
+// TrackREST returns the delivery of one REST request, which must be closed. cut disconnects its reader.
+func (l *Limiter) TrackREST(cutOff func()) *RESTDelivery {
+	d := &RESTDelivery{Delivery: Delivery{readers: &l.readers, cutOff: cutOff}, limiter: l, id: strconv.FormatInt(l.lastREST.Add(1), 10)}
 	l.readers.mu.Lock()
 	defer l.readers.mu.Unlock()
 	l.rest[d.id] = &d.Delivery
@@ -32,7 +35,7 @@ func (d *RESTDelivery) Outgoing(ctx context.Context) context.Context {
 	return metadata.AppendToOutgoingContext(ctx, deliveryHeader, d.id)
 }
 
-// Close gives back all that the request holds.
+// Close gives back the request's room, and forgets its delivery.
 func (d *RESTDelivery) Close() {
 	d.readers.mu.Lock()
 	delete(d.limiter.rest, d.id)
@@ -40,13 +43,14 @@ func (d *RESTDelivery) Close() {
 	d.End()
 }
 
-// handOver moves a call's room to its REST request, or gives it back if that has ended.
-func (l *Limiter) handOver(ctx context.Context, from *Delivery) {
+// passRoomToREST moves a call's room to its REST request, or gives it back if that has ended.
+func (l *Limiter) passRoomToREST(ctx context.Context, from *Delivery) {
 	l.readers.mu.Lock()
 	defer l.readers.mu.Unlock()
 	for _, id := range metadata.ValueFromIncomingContext(ctx, deliveryHeader) {
 		if to := l.rest[id]; to != nil && to.reserved == 0 {
-			to.room, to.reserved = from.room, from.reserved
+			to.room = from.room
+			to.reserved = from.reserved
 			from.reserved = 0
 		}
 	}

@@ -11,7 +11,8 @@ import (
 )
 
 const (
-	// roomBytes is the size of each of two rooms. Pages have their own, so that they never queue behind batches.
+	// roomBytes is the memory that large replies may reserve. Pages and batches each have this much,
+	// so that a page never queues behind a batch.
 	roomBytes = 128 << 20
 	pageBytes = 4 << 20
 	// A listed item has a config, or a member's attributes, and little else.
@@ -74,7 +75,8 @@ func (l *Limiter) needOf(request any) (need, error) {
 	}
 }
 
-// previewNeed leaves out a change that is made, which would hold its room while it waits for every object.
+// previewNeed is the need of a policy change. Only a preview reserves room. A real change
+// waits until every object has been matched again, and would keep its room for all that time.
 func (l *Limiter) previewNeed(validateOnly bool) need {
 	if !validateOnly {
 		return need{}
@@ -111,8 +113,8 @@ func storedFor[I batchItem](l *Limiter, items []I) Stored {
 
 // reserve takes the room that a call needs, before the call has changed anything. Until then it counts as queued at the gate.
 func (l *Limiter) reserve(ctx context.Context, request any, weight int64) error {
-	reply, followed := ctx.Value(replyKey{}).(*reply)
-	if !followed {
+	reply, tracked := ctx.Value(replyKey{}).(*reply)
+	if !tracked {
 		return nil
 	}
 	need, err := l.needOf(request)
@@ -130,6 +132,6 @@ func (l *Limiter) reserve(ctx context.Context, request any, weight int64) error 
 			return err
 		}
 	}
-	reply.delivery.holdRoom(need.room, bytes)
+	reply.delivery.setRoom(need.room, bytes)
 	return nil
 }

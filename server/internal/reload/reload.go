@@ -14,7 +14,7 @@ import (
 	"time"
 )
 
-const interval = 500 * time.Millisecond
+const pollInterval = 500 * time.Millisecond
 
 // ReadFunc reads a file, and has it watched from then on.
 type ReadFunc func(path string) ([]byte, error)
@@ -24,8 +24,8 @@ type Value[T any] struct {
 	load    func(ReadFunc) (*T, error)
 	current atomic.Pointer[T]
 
-	loaded contents // at the last try, whether or not it worked
-	seen   contents // at the last look
+	loaded contents // at the last load, whether or not it worked
+	seen   contents // at the last poll
 }
 
 // contents holds files' digests. An unreadable file counts as empty.
@@ -34,7 +34,7 @@ type contents map[string][sha256.Size]byte
 // New loads the first value.
 func New[T any](load func(ReadFunc) (*T, error)) (*Value[T], error) {
 	v := &Value[T]{load: load}
-	if err := v.try(); err != nil {
+	if err := v.reload(); err != nil {
 		return nil, err
 	}
 	return v, nil
@@ -45,7 +45,7 @@ func (v *Value[T]) Get() *T { return v.current.Load() }
 
 // Run follows the files until ctx ends. what names them in the log.
 func (v *Value[T]) Run(ctx context.Context, logger *slog.Logger, what string) {
-	ticker := time.NewTicker(interval)
+	ticker := time.NewTicker(pollInterval)
 	defer ticker.Stop()
 	for {
 		select {
@@ -53,10 +53,10 @@ func (v *Value[T]) Run(ctx context.Context, logger *slog.Logger, what string) {
 		case <-ctx.Done():
 			return
 		}
-		if !v.due() {
+		if !v.poll() {
 			continue
 		}
-		if err := v.try(); err != nil {
+		if err := v.reload(); err != nil {
 			logger.Error("changed files are unusable, so the former ones stay in force", "what", what, "error", err)
 		} else {
 			logger.Info("reloaded", "what", what)
@@ -64,18 +64,18 @@ func (v *Value[T]) Run(ctx context.Context, logger *slog.Logger, what string) {
 	}
 }
 
-// due reports whether the files have changed and then stayed the same for one
-// look. Half of a file may be valid, and mean something else than the whole.
-func (v *Value[T]) due() bool {
+// poll reports whether the files have changed and then stayed the same from one poll to
+// the next. A file that is half written may be valid, and yet mean something other than the whole.
+func (v *Value[T]) poll() bool {
 	before := v.seen
 	v.seen = contents{}
 	for path := range v.loaded {
-		_, _ = v.seen.read(path) // try reports the error
+		_, _ = v.seen.read(path) // reload reports the error
 	}
 	return !maps.Equal(v.seen, v.loaded) && maps.Equal(v.seen, before)
 }
 
-func (v *Value[T]) try() error {
+func (v *Value[T]) reload() error {
 	v.loaded = contents{}
 	next, err := v.load(v.loaded.read)
 	if err == nil {

@@ -25,16 +25,16 @@ func TestOnlyASettledValidFileIsTaken(t *testing.T) {
 	}
 	for i, step := range []struct {
 		file string
-		due  bool
+		poll bool
 		want int
 	}{{"1", false, 1}, {"2", false, 1}, {"23", false, 1}, {"23", true, 23}, {"x", false, 23}, {"x", true, 23}, {"x", false, 23}, {"4", false, 23}, {"4", true, 4}} {
 		write(step.file)
-		due := v.due()
-		if due {
-			_ = v.try()
+		poll := v.poll()
+		if poll {
+			_ = v.reload()
 		}
-		if due != step.due || *v.Get() != step.want {
-			t.Errorf("look %d, at %q: due=%t with %d, want %t with %d", i, step.file, due, *v.Get(), step.due, step.want)
+		if poll != step.poll || *v.Get() != step.want {
+			t.Errorf("look %d, at %q: due=%t with %d, want %t with %d", i, step.file, poll, *v.Get(), step.poll, step.want)
 		}
 	}
 }

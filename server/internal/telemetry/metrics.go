@@ -88,7 +88,7 @@ func (m *Metrics) Refused(reason api.Reason) { m.refusals.WithLabelValues(string
 // DrainTimedOut counts a drain that has been ended by its timeout.
 func (m *Metrics) DrainTimedOut() { m.drainsTimedOut.Inc() }
 
-func (m *Metrics) sent(g store.Group) {
+func (m *Metrics) observeGroup(g store.Group) {
 	m.groupSize.Observe(float64(g.Committed + g.Conflicted + g.Failed))
 	m.commitSeconds.Observe(g.Took.Seconds())
 	m.countCommits(g)
@@ -112,7 +112,7 @@ func (m *Metrics) unary(ctx context.Context, request any, info *grpc.UnaryServer
 	if acquire, _ := request.(*tenurev1.AcquireRequest); acquire.GetWait().AsDuration() <= 0 {
 		m.callSeconds.WithLabelValues(method).Observe(time.Since(began).Seconds())
 	}
-	m.ended(method, err)
+	m.countCall(method, err)
 	switch batch := limit.Unwrap(reply).(type) {
 	case *tenurev1.BatchAcquireResponse:
 		countItems(m, batch.GetResults())
@@ -124,11 +124,11 @@ func (m *Metrics) unary(ctx context.Context, request any, info *grpc.UnaryServer
 
 func (m *Metrics) stream(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
 	err := handler(service, stream)
-	m.ended(shortName(info.FullMethod), err)
+	m.countCall(shortName(info.FullMethod), err)
 	return err
 }
 
-func (m *Metrics) ended(method string, err error) {
+func (m *Metrics) countCall(method string, err error) {
 	refusal, ok := errors.AsType[*api.Error](err)
 	if !ok {
 		m.calls.WithLabelValues(method, status.Code(err).String()).Inc()

@@ -33,7 +33,7 @@ var (
 // Follow counts the commits of a store that is not running yet. It also adds the gauges,
 // which are read at each scrape and cost nothing in between.
 func (m *Metrics) Follow(st *store.Store, limiter *limit.Limiter) {
-	st.ObserveGroups(m.sent)
+	st.ObserveGroups(m.observeGroup)
 	m.registry.MustRegister(state{st, limiter})
 }
 
@@ -47,7 +47,8 @@ func (state) Describe(chan<- *prometheus.Desc) {}
 
 // Collect leaves out what the replica does not know now, where an old value or a zero would mislead.
 func (s state) Collect(out chan<- prometheus.Metric) {
-	g, load := gauges(out), s.limiter.Load()
+	g := gauges(out)
+	load := s.limiter.Load()
 	g.set(runningDesc, load.Running)
 	g.set(queuedDesc, load.Queued)
 	g.set(watchesDesc, load.Watches)
@@ -88,7 +89,8 @@ func (g gauges) setClaims(s *store.Snapshot) {
 }
 
 func (g gauges) setMembers(s *store.Snapshot) {
-	counts, now := map[tenurev1.Member_Health]int64{tenurev1.Member_READY: 0, tenurev1.Member_NOT_READY: 0, tenurev1.Member_UNKNOWN: 0}, time.Now()
+	now := time.Now()
+	counts := map[tenurev1.Member_Health]int64{tenurev1.Member_READY: 0, tenurev1.Member_NOT_READY: 0, tenurev1.Member_UNKNOWN: 0}
 	for _, m := range s.Members("", "") {
 		health, _ := rules.Health(s.Agent(m.GetAgent()), m, s.Live(m.GetUid()), now)
 		counts[health]++

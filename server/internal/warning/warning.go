@@ -1,4 +1,4 @@
-// Package warning carries word of input that was accepted, but is probably not what its sender meant.
+// Package warning tells a caller about input that was accepted, but is probably not what it meant.
 //
 // A warning travels in a reply's header, in the form that Kubernetes uses: 299 - "text".
 // Whatever the texts hold, a reply's warnings are printable ASCII and take less than 4 KiB.
