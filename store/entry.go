@@ -7,6 +7,7 @@ import (
 	"time"
 	"unique"
 
+	"go.etcd.io/etcd/api/v3/mvccpb"
 	"google.golang.org/protobuf/proto"
 
 	storev1 "github.com/tenure-cp/tenure/gen/tenure/store/v1"
@@ -32,7 +33,8 @@ type Entry struct {
 	drain   *drainClock
 }
 
-// drainClock times a drain from when this replica saw it committed, which is never too early.
+// drainClock times a drain from when this replica saw it committed. That is after it began, so
+// the timeout never ends early, and no two machines' clocks are compared.
 type drainClock struct {
 	revision int64
 	due      time.Time // on the monotonic clock
@@ -54,6 +56,22 @@ func newEntry(key Key, value []byte, revision int64) (*Entry, error) {
 		e.drain = &drainClock{revision: cmp.Or(d.Revision, revision), timeout: timeout, due: time.Now().Add(timeout)}
 	}
 	return e, nil
+}
+
+// entryOf decodes a key's value. A key that is absent or deleted gives nil.
+func entryOf(key Key, kv *mvccpb.KeyValue) (e *Entry, err error) {
+	if kv.GetVersion() != 0 {
+		e, err = newEntry(key, kv.Value, kv.ModRevision)
+	}
+	return e, err
+}
+
+// summaryHandle is the zero handle for a nil entry.
+func (e *Entry) summaryHandle() unique.Handle[Summary] {
+	if e == nil {
+		return unique.Handle[Summary]{}
+	}
+	return e.summary
 }
 
 // DrainOverdue reports whether the record has been draining for longer than its timeout.
@@ -83,8 +101,8 @@ func (e *Entry) Size() int {
 	return len(e.Key) + len(e.value) + overhead
 }
 
-// Decode returns a copy of the entry's record that the caller may change, with
-// its token spelt out. A nil entry gives an empty record.
+// Decode returns a copy of the entry's record that the caller may change, after
+// [Snapshot.SpellOut]. A nil entry gives an empty record.
 func (s *Snapshot) Decode(e *Entry) *storev1.Record {
 	r := &storev1.Record{}
 	if e != nil {
@@ -94,10 +112,11 @@ func (s *Snapshot) Decode(e *Entry) *storev1.Record {
 	return r
 }
 
-// SpellOut fills in the fields of r that say "this revision", given the one that stored it.
+// SpellOut fills in the token and the drain's revision where they were stored as 0. A write
+// cannot know its own revision, so 0 stands for the revision that stored the record.
 func (s *Snapshot) SpellOut(r *storev1.Record, revision int64) {
 	if r.HolderUid != "" && r.Token == 0 {
-		r.Token = s.token(revision)
+		r.Token = s.tables.Token(revision)
 	}
 	if r.Drain != nil && r.Drain.Revision == 0 {
 		r.Drain.Revision = revision

@@ -2,17 +2,18 @@ package store
 
 import (
 	"context"
-	"log/slog"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/google/go-cmp/cmp"
 	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/tenure-cp/tenure/store/internal/keys"
+	"github.com/tenure-cp/tenure/store/internal/mirror"
 )
 
 func TestALoadOutlastsCompactions(t *testing.T) {
-	const records = 3 * minPageKeys
+	const records = severalPages
 	client := startEtcd(t)
 	s := startStore(t, client)
 	claimMany(t, s, records)
@@ -23,7 +24,7 @@ func TestALoadOutlastsCompactions(t *testing.T) {
 	watched := clientv3.NewCtxClient(t.Context())
 	watched.KV, watched.Watcher = client.KV, watcher
 	busy := spyOnReads(watched, func(key string) error {
-		if key == s.etcd.path(metaKey) {
+		if key == s.keyspace.Path(keys.Meta) {
 			return nil
 		}
 		<-watcher.started
@@ -32,9 +33,9 @@ func TestALoadOutlastsCompactions(t *testing.T) {
 		remove := at.Begin()
 		remove.DeleteRecord(keyNumber(pages))
 		remove.DeleteRecord(keyNumber(records - pages))
-		return s.Compact(t.Context(), commit(t, s, remove, claim(at, 10+pages, "b"), claim(at, records+pages, "b")))
+		return s.Compact(t.Context(), mustCommit(t, s, remove, claim(at, 10+pages, "b"), claim(at, records+pages, "b")))
 	})
-	loaded := must(newMirror(must(busy.keyspace()), slog.New(slog.DiscardHandler)).load(t.Context(), 0))
+	loaded := must(mirror.Load(t.Context(), must(busy.keyspace()), model{}))
 
 	revisions := func(s *Snapshot) map[Key]int64 {
 		all := map[Key]int64{}
@@ -44,7 +45,7 @@ func TestALoadOutlastsCompactions(t *testing.T) {
 		return all
 	}
 	want := must(s.Sync(t.Context()))
-	if diff := cmp.Diff(revisions(want), revisions(&loaded.Snapshot)); diff != "" || loaded.Revision != want.Revision || pages < 2 {
+	if diff := cmp.Diff(revisions(want), revisions(loaded)); diff != "" || loaded.Revision != want.Revision || pages < 2 {
 		t.Errorf("%d pages gave revision %d, want %d, and these differences:\n%s", pages, loaded.Revision, want.Revision, diff)
 	}
 }
@@ -59,17 +60,4 @@ type startedWatcher struct {
 func (w *startedWatcher) Watch(ctx context.Context, key string, opts ...clientv3.OpOption) clientv3.WatchChan {
 	defer w.once.Do(func() { close(w.started) })
 	return w.Watcher.Watch(ctx, key, opts...)
-}
-
-func TestPagesGrowOnlyAsFarAsTheLinkAllows(t *testing.T) {
-	const keys, bytes = 4096, 4 << 20
-	for took, want := range map[time.Duration]int{
-		0:               keys * pageBytes / bytes,
-		pageTimeout / 8: 2 * keys,
-		pageTimeout / 2: keys / 2,
-	} {
-		if got := nextPageKeys(keys, bytes, took); got != want {
-			t.Errorf("after a page that took %s, got %d keys, want %d", took, got, want)
-		}
-	}
 }

@@ -4,21 +4,25 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/tenure-cp/tenure/store/internal/wait"
 )
 
-// heldWatcher lets a test hold up the start of etcd's watches.
-type heldWatcher struct {
+// gatedWatcher lets a test delay the start of etcd's watches.
+type gatedWatcher struct {
 	clientv3.Watcher
 	gate    sync.Mutex
 	arrived chan struct{}
 }
 
-func (w *heldWatcher) Watch(ctx context.Context, key string, opts ...clientv3.OpOption) clientv3.WatchChan {
-	signal(w.arrived)
+func (w *gatedWatcher) Watch(ctx context.Context, key string, opts ...clientv3.OpOption) clientv3.WatchChan {
+	wait.Wake(w.arrived)
 	w.gate.Lock()
 	defer w.gate.Unlock()
 	return w.Watcher.Watch(ctx, key, opts...)
@@ -26,27 +30,27 @@ func (w *heldWatcher) Watch(ctx context.Context, key string, opts ...clientv3.Op
 
 func TestMirrorRecoversFromCompaction(t *testing.T) {
 	client := startEtcd(t)
-	watcher := &heldWatcher{Watcher: client.Watcher, arrived: make(chan struct{}, 1)}
-	held := clientv3.NewCtxClient(t.Context())
-	held.KV, held.Lease, held.Maintenance, held.Watcher = client.KV, client.Lease, client.Maintenance, watcher
-	s, other := startStore(t, held), startStore(t, client)
-	commit(t, s, claim(must(s.Sync(t.Context())), 0, "gone"))
+	watcher := &gatedWatcher{Watcher: client.Watcher, arrived: make(chan struct{}, 1)}
+	gated := clientv3.NewCtxClient(t.Context())
+	gated.KV, gated.Lease, gated.Maintenance, gated.Watcher = client.KV, client.Lease, client.Maintenance, watcher
+	s, other := startStore(t, gated), startStore(t, client)
+	mustCommit(t, s, claim(must(s.Sync(t.Context())), 0, "gone"))
 	must(s.Sync(t.Context()))
 	<-watcher.arrived
 
 	var lost bool
 	cancel := s.Subscribe(func(u Update) { lost = lost || u.Snapshot == nil })
 	watcher.gate.Lock()
-	s.mirror.doubt(ErrUnavailable)
+	s.mirror.DropWatch(ErrUnavailable)
 	<-watcher.arrived
 	remove := must(other.Sync(t.Context())).Begin()
 	remove.DeleteRecord(keyNumber(0))
-	commit(t, other, remove)
-	txs := make([]*Tx, 3*minPageKeys)
+	mustCommit(t, other, remove)
+	txs := make([]*Tx, severalPages)
 	for i := range txs {
 		txs[i] = claim(remove.Snapshot(), i+1, "a")
 	}
-	must(client.Compact(t.Context(), commit(t, other, txs...)))
+	must(client.Compact(t.Context(), mustCommit(t, other, txs...)))
 	watcher.gate.Unlock()
 
 	now := must(s.Sync(t.Context()))
@@ -62,10 +66,10 @@ func TestMirrorRecoversFromCompaction(t *testing.T) {
 func TestReplay(t *testing.T) {
 	client := startEtcd(t)
 	s := startStore(t, client)
-	start := commit(t, s, claim(must(s.Sync(t.Context())), 0, "a"))
+	start := mustCommit(t, s, claim(must(s.Sync(t.Context())), 0, "a"))
 	var end int64
 	for _, agent := range []string{"b", "c", "d"} {
-		end = commit(t, s, claim(must(s.Sync(t.Context())), 0, agent))
+		end = mustCommit(t, s, claim(must(s.Sync(t.Context())), 0, agent))
 	}
 	must(s.Sync(t.Context()))
 	replay := func(s *Store) (moves []string, err error) {
@@ -87,5 +91,42 @@ func TestReplay(t *testing.T) {
 	must(client.Compact(t.Context(), end))
 	if _, err := replay(latecomer); !errors.Is(err, ErrCompacted) {
 		t.Errorf("got %v after compaction, want ErrCompacted", err)
+	}
+}
+
+// mutedWatcher makes the watches below a number fall silent, while etcd answers every other call.
+type mutedWatcher struct {
+	clientv3.Watcher
+	started, mutedBelow atomic.Int64
+}
+
+func (w *mutedWatcher) Watch(ctx context.Context, key string, opts ...clientv3.OpOption) clientv3.WatchChan {
+	number := w.started.Add(1)
+	from, to := w.Watcher.Watch(ctx, key, opts...), make(chan clientv3.WatchResponse)
+	go func() {
+		defer close(to)
+		for resp := range from {
+			if number >= w.mutedBelow.Load() {
+				to <- resp
+			}
+		}
+	}()
+	return to
+}
+
+func TestMirrorReplacesDeadWatches(t *testing.T) {
+	client := startEtcd(t)
+	watcher := &mutedWatcher{Watcher: client.Watcher}
+	muted := clientv3.NewCtxClient(t.Context())
+	muted.KV, muted.Lease, muted.Maintenance, muted.Watcher = client.KV, client.Lease, client.Maintenance, watcher
+	s := startStore(t, muted)
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+
+	before := must(s.Sync(ctx))
+	watcher.mutedBelow.Store(3) // the present one, and the one that replaces it
+	mustCommit(t, s, claim(before, 0, "a"))
+	if got := count(must(s.Sync(ctx)), Query{}); got != 1 {
+		t.Errorf("got %d records, want 1", got)
 	}
 }

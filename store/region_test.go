@@ -25,7 +25,7 @@ func TestRegionYieldsWhatAScanWould(t *testing.T) {
 			}
 		}
 	}
-	commit(t, s, txs...)
+	mustCommit(t, s, txs...)
 	snapshot = must(s.Sync(t.Context()))
 
 	allows := func(want, got string) bool { return want == "" || want == got }

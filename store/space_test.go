@@ -17,11 +17,15 @@ import (
 	storev1 "github.com/tenure-cp/tenure/gen/tenure/store/v1"
 	"github.com/tenure-cp/tenure/store/embedded"
 	"github.com/tenure-cp/tenure/store/internal/backend"
+	"github.com/tenure-cp/tenure/store/internal/backup"
+	"github.com/tenure-cp/tenure/store/internal/election"
+	"github.com/tenure-cp/tenure/store/internal/etcd"
+	"github.com/tenure-cp/tenure/store/internal/keys"
 )
 
-func waitUntil(t *testing.T, what string, holds func() bool) {
+func waitUntil(t *testing.T, what string, isTrue func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(time.Minute); !isTrue(); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting until %s", what)
 		}
@@ -32,15 +36,15 @@ func waitUntil(t *testing.T, what string, holds func() bool) {
 func startFullEtcd(t *testing.T) (*clientv3.Client, *Store) {
 	t.Helper()
 	t.Parallel()
-	etcd := must(embedded.Start(t.Context(), embedded.Config{Dir: t.TempDir(), UnsafeNoSync: true, QuotaBytes: 4 << 20}))
-	t.Cleanup(etcd.Close)
-	s := startStore(t, etcd.Client())
-	commit(t, s, claim(must(s.Sync(t.Context())), 0, "a"))
+	server := must(embedded.Start(t.Context(), embedded.Config{Dir: t.TempDir(), UnsafeNoSync: true, QuotaBytes: 4 << 20}))
+	t.Cleanup(server.Close)
+	s := startStore(t, server.Client())
+	mustCommit(t, s, claim(must(s.Sync(t.Context())), 0, "a"))
 	waitUntil(t, "etcd is full", func() bool {
-		_, err := etcd.Client().Put(t.Context(), "/filler", string(make([]byte, 256<<10)))
-		return errors.Is(classify(err), ErrFull) && s.Space().Alarmed
+		_, err := server.Client().Put(t.Context(), "/filler", string(make([]byte, 256<<10)))
+		return errors.Is(etcd.Classify(err), ErrFull) && s.Space().Alarmed
 	})
-	return etcd.Client(), s
+	return server.Client(), s
 }
 
 func TestCompactingAndDefragmentingEmptyAFullEtcd(t *testing.T) {
@@ -55,15 +59,15 @@ func TestCompactingAndDefragmentingEmptyAFullEtcd(t *testing.T) {
 	if space := s.Space(); space.Alarmed || space.File > space.Quota/4 {
 		t.Errorf("after defragmenting, got %+v, want a small file and no alarm", space)
 	}
-	commit(t, s, claim(must(s.Sync(t.Context())), 1, "a"))
+	mustCommit(t, s, claim(must(s.Sync(t.Context())), 1, "a"))
 }
 
 func TestRefusedWritesTakeNoRoom(t *testing.T) {
 	_, s := startFullEtcd(t)
 	tx := must(s.Sync(t.Context())).Begin()
 	tx.PutRecord(keyNumber(1), &storev1.Record{Config: make([]byte, 512<<10)})
-	if result := s.Commit(t.Context(), tx)[0]; !errors.Is(result.Err, ErrFull) || s.gauge.written.Load() >= 512<<10 {
-		t.Errorf("got %v, and %d bytes counted as written", result.Err, s.gauge.written.Load())
+	if result := s.Commit(t.Context(), tx)[0]; !errors.Is(result.Err, ErrFull) || s.gauge.Unmeasured() >= 512<<10 {
+		t.Errorf("got %v, and %d bytes counted as written", result.Err, s.gauge.Unmeasured())
 	}
 }
 
@@ -100,7 +104,7 @@ func TestAFullEtcdStillHasALeader(t *testing.T) {
 
 	must(0, s.Compact(t.Context(), must(client.Delete(t.Context(), "/filler")).Header.Revision))
 	must(0, s.Defragment(t.Context()))
-	waitUntil(t, "it is elected", func() bool { return must(s.Sync(t.Context())).oldestCandidate() != "" && leads() })
+	waitUntil(t, "it is elected", func() bool { return election.Leader(&must(s.Sync(t.Context())).tables) != "" && leads() })
 }
 
 // spiedReads calls beforeRead ahead of each read, which fails if that does.
@@ -134,7 +138,7 @@ func TestAReplicaThatIsNotReadyGivesUpTheLead(t *testing.T) {
 	secondLeads := campaign(t, startStore(t, client))
 
 	unreadable.Store(true)
-	first.mirror.doubt(ErrUnavailable)
+	first.mirror.DropWatch(ErrUnavailable)
 	waitUntil(t, "the second leads instead", func() bool { return secondLeads() && !firstLeads() })
 }
 
@@ -144,39 +148,39 @@ func claimMany(t *testing.T, s *Store, n int) {
 	for i := range txs {
 		txs[i] = claim(at, i, "a")
 	}
-	commit(t, s, txs...)
+	mustCommit(t, s, txs...)
 }
 
 func TestABackupOutlastsACompaction(t *testing.T) {
 	client := startEtcd(t)
 	s := startStore(t, client)
-	claimMany(t, s, 3*minPageKeys)
+	claimMany(t, s, severalPages)
 	for _, unknown := range []Key{"b/from a later release", "z/from a later release"} {
-		must(client.Put(t.Context(), s.etcd.path(unknown), "kept"))
+		must(client.Put(t.Context(), s.keyspace.Path(string(unknown)), "kept"))
 	}
 	at := must(s.Sync(t.Context()))
 	want := map[Key]string{}
-	for _, kv := range must(client.Get(t.Context(), s.etcd.prefix, clientv3.WithPrefix())).Kvs {
-		want[s.etcd.key(kv)] = string(kv.Value)
+	for _, kv := range must(client.Get(t.Context(), s.keyspace.Prefix, clientv3.WithPrefix())).Kvs {
+		want[Key(s.keyspace.KeyOf(kv))] = string(kv.Value)
 	}
-	maps.DeleteFunc(want, func(key Key, _ string) bool { return key.ofEpoch() })
+	maps.DeleteFunc(want, func(key Key, _ string) bool { return keys.EndsWithEpoch(string(key)) })
 
-	var backup bytes.Buffer
-	must(0, s.Backup(t.Context(), at, &backup, func(done, _ int64) {
+	var file bytes.Buffer
+	must(0, s.Backup(t.Context(), at, &file, func(done, _ int64) {
 		if done == 1 {
-			must(0, s.Compact(t.Context(), commit(t, s, claim(at, 2*minPageKeys, "b"))))
+			must(0, s.Compact(t.Context(), mustCommit(t, s, claim(at, severalPages-1, "b"))))
 		}
 	}))
 	got := map[Key]string{}
-	must(readBackup(&backup, func(item *storev1.BackupItem) error {
+	must(backup.Read(&file, func(item *storev1.BackupItem) error {
 		got[Key(item.Key)] = string(item.Value)
 		return nil
 	}))
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
 	}
-	if err := s.Backup(t.Context(), at, &backup, nil); !errors.Is(err, ErrCompacted) || backup.Len() > 0 {
-		t.Errorf("a snapshot that is too old gave %v and %d bytes, want ErrCompacted and none", err, backup.Len())
+	if err := s.Backup(t.Context(), at, &file, nil); !errors.Is(err, ErrCompacted) || file.Len() > 0 {
+		t.Errorf("a snapshot that is too old gave %v and %d bytes, want ErrCompacted and none", err, file.Len())
 	}
 }
 

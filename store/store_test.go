@@ -15,7 +15,11 @@ import (
 	"github.com/tenure-cp/tenure/api"
 	storev1 "github.com/tenure-cp/tenure/gen/tenure/store/v1"
 	"github.com/tenure-cp/tenure/store/embedded"
+	"github.com/tenure-cp/tenure/store/internal/format"
 )
+
+// severalPages is more records than the first page of a load has.
+const severalPages = 768
 
 // must takes a call's results, and stops the test run on its error.
 func must[T any](value T, err error) T {
@@ -28,9 +32,9 @@ func must[T any](value T, err error) T {
 func startEtcd(t *testing.T) *clientv3.Client {
 	t.Helper()
 	t.Parallel()
-	etcd := must(embedded.Start(t.Context(), embedded.Config{Dir: t.TempDir(), UnsafeNoSync: true}))
-	t.Cleanup(etcd.Close)
-	return etcd.Client()
+	server := must(embedded.Start(t.Context(), embedded.Config{Dir: t.TempDir(), UnsafeNoSync: true}))
+	t.Cleanup(server.Close)
+	return server.Client()
 }
 
 func startStore(t *testing.T, client *clientv3.Client) *Store {
@@ -62,7 +66,7 @@ func claim(s *Snapshot, i int, agent string) *Tx {
 	return tx
 }
 
-func commit(t *testing.T, s *Store, txs ...*Tx) (revision int64) {
+func mustCommit(t *testing.T, s *Store, txs ...*Tx) (revision int64) {
 	t.Helper()
 	for _, result := range s.Commit(t.Context(), txs...) {
 		revision = max(revision, must(result.Revision, result.Err))
@@ -79,7 +83,7 @@ func count(s *Snapshot, q Query) (n int) {
 
 func TestOpenRefusesANewerFormat(t *testing.T) {
 	client := startEtcd(t)
-	must(client.Put(t.Context(), "/tenure/meta", string(must(proto.Marshal(&storev1.Meta{Format: formatVersion + 1})))))
+	must(client.Put(t.Context(), "/tenure/meta", string(must(proto.Marshal(&storev1.Meta{Format: format.Version + 1})))))
 	if _, err := Open(t.Context(), Config{Client: client}); err == nil || !strings.Contains(err.Error(), "upgrade tenure") {
 		t.Errorf("got %v, want advice to upgrade", err)
 	}
@@ -92,7 +96,7 @@ func TestWaitingWritesShareTransactions(t *testing.T) {
 	for i := range txs {
 		txs[i] = claim(before, i, "a")
 	}
-	if revisions := commit(t, s, txs...) - before.Revision; revisions != 8 {
+	if revisions := mustCommit(t, s, txs...) - before.Revision; revisions != 8 {
 		t.Errorf("1,000 writes took %d revisions, want 8", revisions)
 	}
 	if old, now := count(before, Query{}), count(must(s.Sync(t.Context())), Query{Agent: "a"}); old != 0 || now != 1000 {
@@ -108,7 +112,7 @@ func TestAFailedGuardSparesItsNeighbours(t *testing.T) {
 	for i := range txs {
 		txs[i] = claim(stale, i, "a")
 		if i%100 == 7 {
-			commit(t, other, claim(stale, i, "b"))
+			mustCommit(t, other, claim(stale, i, "b"))
 		}
 	}
 	for i, result := range s.Commit(t.Context(), txs...) {
@@ -140,7 +144,7 @@ func TestAWriteIsGuardedOnTheLeaseThatItRead(t *testing.T) {
 	member := &storev1.Member{Uid: "a1", Agent: "a", Name: "pod", LeaseId: must(s.GrantLease(t.Context(), time.Minute))}
 	register := must(s.Sync(t.Context())).Begin()
 	register.AttachMember(member)
-	commit(t, s, register)
+	mustCommit(t, s, register)
 
 	tx := claim(must(s.Sync(t.Context())), 0, "a")
 	if _, live := tx.Member("a1"); !live {
@@ -157,7 +161,7 @@ func TestAWriteIsGuardedOnTheLeaseThatItRead(t *testing.T) {
 
 func TestATokenIsTheRevisionOfItsGrant(t *testing.T) {
 	s := startStore(t, startEtcd(t))
-	granted := commit(t, s, claim(must(s.Sync(t.Context())), 0, "a"))
+	granted := mustCommit(t, s, claim(must(s.Sync(t.Context())), 0, "a"))
 	for range 2 { // and a rewrite keeps it
 		now := must(s.Sync(t.Context()))
 		r := now.Decode(now.entry(keyNumber(0)))
@@ -166,7 +170,7 @@ func TestATokenIsTheRevisionOfItsGrant(t *testing.T) {
 		}
 		tx := now.Begin()
 		tx.PutRecord(keyNumber(0), r)
-		commit(t, s, tx)
+		mustCommit(t, s, tx)
 	}
 }
 

@@ -28,11 +28,11 @@ type Mutant struct {
 var All = []Mutant{
 	{
 		Name: "revision guard", file: "store/tx.go", Breaks: check.OneHolder,
-		remove: "\tif e == nil {\n\t\ttx.guard(guard{key, 0})\n\t} else {\n\t\ttx.guard(guard{key, e.Revision})\n\t}\n",
+		remove: "\ttx.txn.Guard(read)\n",
 	},
 	{
 		Name: "lease guard", file: "store/tx.go", Breaks: check.LiveHolder,
-		remove: "\t\ttx.guard(row.lease)\n\t\ttx.guard(row.record)\n",
+		remove: "\t\ttx.txn.Guard(row.Lease)\n\t\ttx.txn.Guard(row.Record)\n",
 	},
 	{
 		Name: "client deadline", file: "agentclient/lease.go", Breaks: check.StopBeforeStart,

@@ -1,4 +1,4 @@
-package store
+package space
 
 import (
 	"sync"
@@ -9,10 +9,10 @@ import (
 
 func TestOnlyLargeWritesWaitBehindLargeWrites(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		p, tight := newPacer(), Space{Used: 56 << 20, Quota: 64 << 20}
-		waited := func(space Space, bytes int) time.Duration {
+		p, tight := newPacer(), Usage{Used: 56 << 20, Quota: 64 << 20}
+		waited := func(usage Usage, bytes int) time.Duration {
 			began := time.Now()
-			p.wait(t.Context(), space, bytes)
+			p.delay(t.Context(), usage, bytes)
 			return time.Since(began)
 		}
 		var lapses sync.WaitGroup
@@ -22,7 +22,7 @@ func TestOnlyLargeWritesWaitBehindLargeWrites(t *testing.T) {
 		}
 		synctest.Wait()
 
-		if got := waited(tight, 0) + waited(Space{Used: 1, Quota: 64 << 20}, 1<<20); got != 0 {
+		if got := waited(tight, 0) + waited(Usage{Used: 1, Quota: 64 << 20}, 1<<20); got != 0 {
 			t.Errorf("a delete, and a write to a store with room, waited %s", got)
 		}
 		small := waited(tight, 1<<10)

@@ -1,4 +1,4 @@
-package store
+package mirror
 
 import (
 	"context"
@@ -10,6 +10,8 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/tenure-cp/tenure/store/internal/backend"
+	"github.com/tenure-cp/tenure/store/internal/etcd"
+	"github.com/tenure-cp/tenure/store/internal/wait"
 )
 
 const (
@@ -30,31 +32,41 @@ const (
 type feed struct {
 	revision int64 // every change up to here has been delivered
 
-	etcd     keyspace
-	previous bool // each event comes with the value that it replaced
-	progress chan struct{}
+	keyspace     etcd.Keyspace
+	withPrevious bool
+	askProgress  chan struct{}
 
-	watch     <-chan clientv3.WatchResponse
-	stopWatch context.CancelFunc
-	confirmed bool // etcd has said that the watch exists
-	caughtUp  bool // the watch has reached a revision that was expected of it
-	patience  time.Duration
-	heard     time.Time
+	watch      <-chan clientv3.WatchResponse
+	stopWatch  context.CancelFunc
+	confirmed  bool          // etcd has said that the watch exists
+	caughtUp   bool          // the watch has reached a revision that was expected of it
+	maxSilence time.Duration // before the watch is replaced, not counting transferAllowance
+	lastHeard  time.Time
 }
 
-// feed starts to deliver the changes after a revision. Each signal on progress asks etcd how far it has come.
-func (k keyspace) feed(ctx context.Context, after int64, progress chan struct{}, previous bool) *feed {
-	f := &feed{revision: after, etcd: k, previous: previous, progress: progress, patience: stallTimeout}
+type feedOptions struct {
+	after        int64         // the revision that the changes follow
+	withPrevious bool          // each event comes with the value that it replaced
+	askProgress  chan struct{} // lets others, too, ask etcd how far the watch has come; it may be nil
+}
+
+func startFeed(ctx context.Context, keyspace etcd.Keyspace, opts feedOptions) *feed {
+	if opts.askProgress == nil {
+		opts.askProgress = make(chan struct{}, 1)
+	}
+	f := &feed{revision: opts.after, keyspace: keyspace, withPrevious: opts.withPrevious, askProgress: opts.askProgress, maxSilence: stallTimeout}
 	f.startWatch(ctx)
 	return f
 }
 
 func (f *feed) startWatch(ctx context.Context) {
-	all := backend.Under(f.etcd.prefix)
-	request := &etcdserverpb.WatchCreateRequest{Key: []byte(all.Key), RangeEnd: []byte(all.End), StartRevision: f.revision + 1, PrevKv: f.previous}
+	all := backend.Under(f.keyspace.Prefix)
+	request := &etcdserverpb.WatchCreateRequest{Key: []byte(all.Key), RangeEnd: []byte(all.End), StartRevision: f.revision + 1, PrevKv: f.withPrevious}
 	ctx, f.stopWatch = context.WithCancel(ctx)
-	f.watch = f.etcd.Watch(ctx, request, f.progress)
-	f.confirmed, f.caughtUp, f.heard = false, false, time.Now()
+	f.watch = f.keyspace.Watch(ctx, request, f.askProgress)
+	f.confirmed = false
+	f.caughtUp = false
+	f.lastHeard = time.Now()
 }
 
 // close returns once the present watch has ended.
@@ -70,10 +82,10 @@ func (f *feed) responses() clientv3.WatchChan { return f.watch }
 // accept returns the events of a response that are new.
 func (f *feed) accept(resp clientv3.WatchResponse, open bool) ([]*clientv3.Event, error) {
 	if !open {
-		return nil, fmt.Errorf("%w: the watch has ended", ErrUnavailable)
+		return nil, fmt.Errorf("%w: the watch has ended", etcd.ErrUnavailable)
 	}
 	if err := resp.Err(); err != nil {
-		return nil, classify(err)
+		return nil, etcd.Classify(err)
 	}
 	// Before etcd 3.6.2, a member that lags can send events from before the start of a watch.
 	events := slices.DeleteFunc(resp.Events, func(event *clientv3.Event) bool { return event.Kv.ModRevision <= f.revision })
@@ -83,26 +95,29 @@ func (f *feed) accept(resp clientv3.WatchResponse, open bool) ([]*clientv3.Event
 	} else if resp.IsProgressNotify() {
 		f.revision = max(f.revision, resp.Header.Revision)
 	}
-	f.confirmed, f.heard = true, time.Now()
+	f.confirmed = true
+	f.lastHeard = time.Now()
 	return events, nil
 }
 
-// expect is called every so often with a revision that etcd has reached. It replaces a watch that stays short of it.
-func (f *feed) expect(ctx context.Context, revision int64) {
+// replaceIfStalled is called every so often with a revision that etcd has reached. It replaces a watch that stays short of it.
+func (f *feed) replaceIfStalled(ctx context.Context, revision int64) {
 	if f.revision >= revision {
-		f.caughtUp, f.patience, f.heard = true, stallTimeout, time.Now()
+		f.caughtUp = true
+		f.maxSilence = stallTimeout
+		f.lastHeard = time.Now()
 		return
 	}
-	signal(f.progress)
-	limit := f.patience
+	wait.Wake(f.askProgress)
+	limit := f.maxSilence
 	if f.confirmed && !f.caughtUp {
 		limit *= transferAllowance
 	}
-	if time.Since(f.heard) <= limit {
+	if time.Since(f.lastHeard) <= limit {
 		return
 	}
 	if !f.caughtUp {
-		f.patience *= 2
+		f.maxSilence *= 2
 	}
 	f.close()
 	f.startWatch(ctx)

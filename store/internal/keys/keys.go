@@ -1,0 +1,125 @@
+// Package keys lays out the store's keys, below its prefix. The layout is part of the stored format.
+package keys
+
+import (
+	"strings"
+
+	"github.com/tenure-cp/tenure/api"
+)
+
+// The keys that stand alone, and the directories that the others are in.
+const (
+	Meta         = "meta"
+	RestoreHold  = "hold" // empty, and attached to a lease that runs out when an earlier epoch's members have stopped
+	PolicySet    = "policies"
+	AgentDir     = "a/" // a/AGENT
+	ReferenceDir = "r/" // r/AGENT, empty: see Tx.Refer in the package store
+	MemberDir    = "m/" // m/AGENT/NAME
+	LeaseDir     = "l/" // l/UID, empty, and attached to the member's lease
+	ObjectDir    = "o/" // o/GROUP/KIND/CLUSTER/NAMESPACE/NAME
+	PolicyDir    = "p/" // p/NAMESPACE/NAME
+	ConfigDir    = "c/" // c/ID, a policy's config
+	RolloutDir   = "v/" // v/NAMESPACE/NAME
+	ConflictDir  = "x/" // x/OBJECT'S KEY/OWNER/REFUSED AGENT/REASON
+	ElectionDir  = "e/" // e/LEASE, one for each replica
+)
+
+// Version is a key and the revision that last wrote it, which is 0 if the key does not exist.
+type Version struct {
+	Key      string
+	Revision int64
+}
+
+// With these two escaped, a slash only ever separates, so no two objects share a key.
+var (
+	escaper   = strings.NewReplacer("%", "%25", "/", "%2F")
+	unescaper = strings.NewReplacer("%25", "%", "%2F", "/")
+)
+
+// Escape returns text as one part of a key.
+func Escape(text string) string { return escaper.Replace(text) }
+
+func unescape(part string) string {
+	if strings.IndexByte(part, '%') < 0 {
+		return part
+	}
+	return unescaper.Replace(part)
+}
+
+// Object returns the key of an object's record, however the object is spelt.
+func Object(object api.Object) string {
+	o := object.Canonical()
+	return ObjectDir + Escape(o.Group) + "/" + Escape(o.Kind) + "/" + Escape(o.Cluster) + "/" + Escape(o.Namespace) + "/" + Escape(o.Name)
+}
+
+// ObjectsUnder returns the directory of the objects whose keys have these leading parts.
+func ObjectsUnder(parts ...string) string {
+	dir := ObjectDir
+	for _, part := range parts {
+		dir += Escape(part) + "/"
+	}
+	return dir
+}
+
+// Conflict returns the key of the count of one kind of refusal on an object.
+func Conflict(object api.Object, owner, refusedAgent string, reason api.Reason) string {
+	return ConflictDir + Object(object) + "/" + owner + "/" + refusedAgent + "/" + string(reason)
+}
+
+// ObjectIn returns the object that a key from [Object] or [Conflict] names.
+func ObjectIn(key string) api.Object {
+	var o api.Object
+	rest := strings.TrimPrefix(key, ConflictDir)
+	rest = strings.TrimPrefix(rest, ObjectDir)
+	for _, field := range [...]*string{&o.Group, &o.Kind, &o.Cluster, &o.Namespace, &o.Name} {
+		var part string
+		part, rest, _ = strings.Cut(rest, "/")
+		*field = unescape(part)
+	}
+	return o
+}
+
+// LastPart returns the text of a key's last part.
+func LastPart(key string) string { return unescape(key[strings.LastIndexByte(key, '/')+1:]) }
+
+// Agent returns the key of an agent's record.
+func Agent(name string) string { return AgentDir + name }
+
+// References returns the key that is written whenever an agent gains a member or a claim.
+func References(agent string) string { return ReferenceDir + agent }
+
+// Member returns the key of a member's record.
+func Member(agent, name string) string { return MembersOf(agent) + name }
+
+// MembersOf returns the directory of an agent's members.
+func MembersOf(agent string) string { return MemberDir + agent + "/" }
+
+// Lease returns the key that exists for as long as a member lives.
+func Lease(uid string) string { return LeaseDir + uid }
+
+// Policy returns the key of a policy.
+func Policy(name api.PolicyName) string { return PolicyDir + policyPath(name) }
+
+// Rollouts returns the key of a policy's latest activations.
+func Rollouts(name api.PolicyName) string { return RolloutDir + policyPath(name) }
+
+func policyPath(name api.PolicyName) string { return Escape(name.Namespace) + "/" + Escape(name.Name) }
+
+// Config returns the key of a policy's config.
+func Config(id string) string { return ConfigDir + id }
+
+// In reports whether a key is in a directory, at any depth.
+func In(dir, key string) bool { return strings.HasPrefix(key, dir) }
+
+// FirstAfter returns where to start a scan of dir that must skip all keys up to after.
+func FirstAfter(dir, after string) string {
+	if after < dir {
+		return dir
+	}
+	return after + "\x00"
+}
+
+// EndsWithEpoch reports whether a key means nothing in another epoch, so that a backup leaves it out.
+func EndsWithEpoch(key string) bool {
+	return key == Meta || key == RestoreHold || In(LeaseDir, key) || In(ElectionDir, key)
+}
