@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 
+	"github.com/tenure-cp/tenure/internal/storeinfo"
 	"github.com/tenure-cp/tenure/store/internal/space"
 )
 
@@ -10,10 +11,10 @@ import (
 type Space storeinfo.Space
 
 // Tight reports whether 80% of the quota is used. The rest is kept for heartbeats, releases and handovers.
-func (s Space) Tight() bool { return space.Usage(s).Tight() }
+func (s Space) Tight() bool { return storeinfo.Tight(s) }
 
 // Space returns how full etcd is, with an estimate of what this replica has written since it asked.
-func (s *Store) Space() Space { return Space(s.gauge.Estimate()) }
+func (s *Store) Space() Space { return s.gauge.Estimate() }
 
 // Compact discards the history of the whole of etcd before a revision.
 func (s *Store) Compact(ctx context.Context, revision int64) error {

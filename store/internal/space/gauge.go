@@ -12,29 +12,19 @@ import (
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/tenure-cp/tenure/internal/storeinfo"
 	"github.com/tenure-cp/tenure/store/internal/etcd"
 	"github.com/tenure-cp/tenure/store/internal/wait"
 )
 
 const measureInterval = 500 * time.Millisecond
 
-// Usage is how full etcd is, in bytes. It is all zero until etcd has said.
-type Usage struct {
-	Used    int64 // by data and by history that has not been compacted
-	File    int64 // which shrinks only when it is defragmented
-	Quota   int64
-	Alarmed bool // etcd refuses every put
-}
-
-// Tight reports whether 80% of the quota is used. The rest is kept for heartbeats, releases and handovers.
-func (u Usage) Tight() bool { return u.Quota > 0 && u.Used >= u.Quota-u.Quota/5 }
-
 // Gauge asks etcd how full it is, twice a second. A burst of writes can fill much of a small
 // store in that time, so the gauge adds what this replica has written since etcd last answered.
 type Gauge struct {
 	keyspace etcd.Keyspace
 	log      *slog.Logger
-	usage    atomic.Pointer[Usage]
+	usage    atomic.Pointer[storeinfo.Space]
 	written  atomic.Int64 // bytes since that answer
 
 	// measuring is a lock, so that no write is taken off the estimate twice.
@@ -59,7 +49,7 @@ func (g *Gauge) Wrote(bytes int) {
 func (g *Gauge) Unmeasured() int64 { return g.written.Load() }
 
 // Estimate returns how full etcd is.
-func (g *Gauge) Estimate() (usage Usage) {
+func (g *Gauge) Estimate() (usage storeinfo.Space) {
 	if known := g.usage.Load(); known != nil {
 		usage = *known
 		usage.Used += g.written.Load()
@@ -104,7 +94,7 @@ func (g *Gauge) measure(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	g.usage.Store(&Usage{
+	g.usage.Store(&storeinfo.Space{
 		Used: status.GetDbSizeInUse(), File: status.GetDbSize(), Quota: status.GetDbSizeQuota(),
 		Alarmed: slices.ContainsFunc(status.GetErrors(), func(alarm string) bool {
 			return strings.Contains(alarm, etcdserverpb.AlarmType_NOSPACE.String())

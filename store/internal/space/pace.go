@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/tenure-cp/tenure/internal/storeinfo"
 	"github.com/tenure-cp/tenure/store/internal/wait"
 )
 
@@ -37,8 +38,8 @@ func (g *Gauge) Pace(ctx context.Context, bytes int) {
 	g.pacer.delay(ctx, usage, bytes)
 }
 
-func (p pacer) delay(ctx context.Context, usage Usage, bytes int) {
-	if bytes == 0 || !usage.Tight() || usage.Alarmed {
+func (p pacer) delay(ctx context.Context, usage storeinfo.Space, bytes int) {
+	if bytes == 0 || !storeinfo.Tight(usage) || usage.Alarmed {
 		return
 	}
 	turn := p.large

@@ -5,12 +5,14 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/tenure-cp/tenure/internal/storeinfo"
 )
 
 func TestOnlyLargeWritesWaitBehindLargeWrites(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		p, tight := newPacer(), Usage{Used: 56 << 20, Quota: 64 << 20}
-		waited := func(usage Usage, bytes int) time.Duration {
+		p, tight := newPacer(), storeinfo.Space{Used: 56 << 20, Quota: 64 << 20}
+		waited := func(usage storeinfo.Space, bytes int) time.Duration {
 			began := time.Now()
 			p.delay(t.Context(), usage, bytes)
 			return time.Since(began)
@@ -22,7 +24,7 @@ func TestOnlyLargeWritesWaitBehindLargeWrites(t *testing.T) {
 		}
 		synctest.Wait()
 
-		if got := waited(tight, 0) + waited(Usage{Used: 1, Quota: 64 << 20}, 1<<20); got != 0 {
+		if got := waited(tight, 0) + waited(storeinfo.Space{Used: 1, Quota: 64 << 20}, 1<<20); got != 0 {
 			t.Errorf("a delete, and a write to a store with room, waited %s", got)
 		}
 		small := waited(tight, 1<<10)
