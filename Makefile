@@ -43,10 +43,10 @@ SEED ?= 1
 FAULTS ?= 200
 OPERATIONS ?= 500000
 
-RUNS ?= 240
+RUNS ?= 50
 
-simulate: ## Check the guarantees in virtual time, in RUNS runs of 21 faults, and catch the mutants
-	GOGC=400 go test -tags simulation -count=1 -timeout 1h ./test/simulation -v -seed $(SEED) -runs $(RUNS) -mutants
+simulate: ## Check the guarantees in virtual time, in RUNS runs of 100 faults, and catch the mutants
+	GOGC=400 go test -tags simulation -count=1 -timeout 1h ./test/simulation -v -seed $(SEED) -runs $(RUNS) -faults 100 -mutants
 
 soak: ## Check the guarantees under FAULTS faults and OPERATIONS operations
 	go test -count=1 -v -timeout 1h -run UnderFaults ./test/fault -seed $(SEED) -faults $(FAULTS) -operations $(OPERATIONS) -limit 50m

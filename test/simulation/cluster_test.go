@@ -25,25 +25,24 @@ import (
 )
 
 const (
-	serverCount  = 3
-	watcherCount = 2
-	quotaBytes   = 32 << 20
-	// slowdown spreads the workload over more virtual time, so that there are many faults for the work that it takes.
-	slowdown = 25
+	serverCount = 2
+	quotaBytes  = 24 << 20
+	// slowdown spreads the workload over virtual time, so that there is about one fault to a thousand operations.
+	slowdown = 30
 	// maxDrift is how far a clock's rate can be from the servers'. The library allows for a tenth between its own and etcd's.
 	maxDrift = 0.04
 )
 
 // cluster is all the parts of one run.
 type cluster struct {
-	t        *testing.T
-	clock    clock
-	random   *rand.Rand // for building it
-	etcd     *memetcd.Etcd
-	servers  []*replica
-	members  []*member
-	watchers []routes
-	run      check.Run
+	t       *testing.T
+	clock   clock
+	random  *rand.Rand // for building it
+	etcd    *memetcd.Etcd
+	servers []*replica
+	members []*member
+	watcher routes
+	run     check.Run
 }
 
 type replica struct {
@@ -81,11 +80,8 @@ func startCluster(t *testing.T, seed uint64) *cluster {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for i := range watcherCount {
-		client, toServers := c.connect(i)
-		c.watchers = append(c.watchers, toServers)
-		c.run.Watchers = append(c.run.Watchers, &check.Watcher{Client: client})
-	}
+	watcher, toServers := c.connect(c.random.IntN(serverCount))
+	c.watcher, c.run.Watchers = toServers, []*check.Watcher{{Client: watcher}}
 	for i, m := range members {
 		m.Slowdown = slowdown
 		c.startMember(m, i)

@@ -107,7 +107,7 @@ func (c *cluster) freezeLeader(_ context.Context, d workload.Draw) error {
 
 // compactUnderWatcher discards changes that a watcher has yet to get, and breaks its stream.
 func (c *cluster) compactUnderWatcher(ctx context.Context, d workload.Draw) error {
-	defer c.watchers[d.Victim%len(c.watchers)].each((*route).lose)()
+	defer c.watcher.each((*route).lose)()
 	time.Sleep(d.Length)
 	return c.compact(ctx)
 }

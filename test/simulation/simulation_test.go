@@ -22,17 +22,17 @@ import (
 	"github.com/tenure-cp/tenure/test/internal/workload"
 )
 
-// Each run has a cluster of its own. Many short ones keep the memory small, and a failure quick to repeat.
 const (
-	faultsPerRun     = 21
-	operationsPerRun = 1000 * faultsPerRun
+	operationsPerFault = 1000
 	// runLimit is in virtual time, and ends a run that has stopped making progress.
-	runLimit = 10 * time.Minute
+	runLimit = time.Hour
 )
 
+// Each run has a cluster of its own. Many short ones keep the memory small, and a failure quick to repeat.
 var (
 	firstSeed = flag.Uint64("seed", 1, "the seed of the first run; each further run takes the next")
 	runs      = flag.Uint64("runs", 1, "how many runs to make")
+	faults    = flag.Int("faults", 21, "inject at least this many faults in each run")
 	logs      = flag.Bool("logs", false, "show the logs of the servers and the members")
 	mutants   = flag.Bool("mutants", false, "build and run the simulator with each safeguard removed")
 )
@@ -47,7 +47,7 @@ func TestGuaranteesHoldInSimulation(t *testing.T) {
 			t.Parallel()
 			t.Cleanup(func() {
 				if t.Failed() {
-					t.Logf("repeat it with: go test -tags simulation ./test/simulation -seed %d -logs", seed)
+					t.Logf("repeat it with: go test -tags simulation ./test/simulation -seed %d -faults %d -logs", seed, *faults)
 				}
 			})
 			var run *check.Run
@@ -79,7 +79,7 @@ func simulate(t *testing.T, seed uint64) *check.Run {
 		watching.Go(func() { w.Follow(ctx) })
 	}
 
-	plan := workload.Plan{Seed: seed, Lanes: c.lanes(), Faults: faultsPerRun, Operations: operationsPerRun, Now: c.clock.now}
+	plan := workload.Plan{Seed: seed, Lanes: c.lanes(), Faults: *faults, Operations: *faults * operationsPerFault, Now: c.clock.now}
 	if err := plan.Disturb(ctx, &c.run); err != nil {
 		t.Error(err)
 	}

@@ -19,7 +19,7 @@ import (
 type Member struct {
 	Agent, Name string
 	Seed        uint64
-	// Slowdown stretches the rests between the steps that are taken most often. Zero means 1.
+	// Slowdown stretches the rests between steps, for a run that needs many faults and few operations. Zero means 1.
 	Slowdown time.Duration
 }
 
@@ -35,7 +35,6 @@ func (m Member) Run(ctx context.Context, client *agentclient.Client, recorder *c
 	if err != nil {
 		return err
 	}
-	m.Slowdown = max(m.Slowdown, 1)
 	ctx, cancel := context.WithCancel(ctx)
 	var workers sync.WaitGroup
 	defer workers.Wait()
@@ -73,10 +72,7 @@ func (w *worker) repeat(routine []step) {
 			w.Tell(check.Entry{Worked: s.name})
 		}
 		cancel()
-		if s.rest < seldom {
-			s.rest *= w.Slowdown
-		}
-		Sleep(w.lifetime, s.rest)
+		Sleep(w.lifetime, min(s.rest*max(w.Slowdown, 1), longestRest))
 	}
 }
 

@@ -15,25 +15,26 @@ import (
 )
 
 const (
-	brief  = 15 * time.Millisecond
-	seldom = 200 * time.Millisecond
+	brief       = 15 * time.Millisecond
+	longestRest = time.Second
+	seldom      = 200 * time.Millisecond
 )
 
 // routines run side by side in each member. Each takes its steps in a random order.
 var routines = [][]step{
 	{{"batch", brief, (*worker).batch}},
 	{
-		{"acquire and update", brief, (*worker).update},
-		{"atomic batch", brief, (*worker).atomicBatch},
-		{"get and check", brief, (*worker).read},
-		{"repeat a release", brief, (*worker).repeatRelease},
+		{"acquire and update", 2 * brief, (*worker).update},
+		{"atomic batch", 2 * brief, (*worker).atomicBatch},
+		{"get and check", 2 * brief, (*worker).read},
+		{"repeat a release", 2 * brief, (*worker).repeatRelease},
 	},
 	{
-		{"sticky", brief, (*worker).sticky},
-		{"wait", brief, (*worker).wait},
-		{"preempt", brief, (*worker).preempt},
-		{"transfer", brief, (*worker).transfer},
-		{"do", brief, (*worker).doGoverned},
+		{"sticky", 2 * brief, (*worker).sticky},
+		{"wait", 2 * brief, (*worker).wait},
+		{"preempt", 2 * brief, (*worker).preempt},
+		{"transfer", 2 * brief, (*worker).transfer},
+		{"do", 2 * brief, (*worker).doGoverned},
 	},
 	{
 		{"revoke", seldom, (*worker).revoke},
