@@ -56,7 +56,7 @@ func (e *Engine) Get(ctx context.Context, object api.Object) (*tenurev1.Claim, e
 	}
 	r := e.records.Load(snapshot.Begin(), object, time.Now())
 	if rules.Tentative(r.Record) {
-		// Applying any rule stores such a read.Record, even one that changes nothing.
+		// Applying any rule stores such a record, even one that changes nothing.
 		claim, err := e.applyTo(ctx, object, func(*decide.Tx, read.Record, time.Time) (bool, error) { return false, nil })
 		if !errors.Is(err, store.ErrFull) { // a full store must still be readable
 			return claim, err

@@ -35,7 +35,7 @@ type Config struct {
 	Logger           *slog.Logger  // nil logs nothing
 	HistoryRetention time.Duration // DefaultHistoryRetention if zero
 	Compaction       time.Duration // how much of etcd's history to keep; 0 leaves compacting to others
-	Sole             bool          // there can be no other replica, so hold no election, and etcd is ours to defragment
+	Sole             bool          // there can be no other replica, so there is no election, and etcd is ours to defragment
 }
 
 // Reconciler runs the loops while its replica is elected.

@@ -104,7 +104,10 @@ func (x index) rarestTraits(s *selector) []uint64 {
 		}
 		neighbours := 0
 		for _, trait := range traits {
-			x.scan(slot{scopeHash(s.scope, false), trait}, func(*selector) bool { neighbours++; return neighbours < crowded })
+			x.scan(slot{scopeHash(s.scope, false), trait}, func(*selector) bool {
+				neighbours++
+				return neighbours < crowded
+			})
 		}
 		if least < 0 || neighbours < least {
 			rarest, least = traits, neighbours

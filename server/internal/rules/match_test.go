@@ -79,7 +79,8 @@ func TestSelectors(t *testing.T) {
 		"DoesNotExist":          {requiring("tier", "DoesNotExist"), false},
 	} {
 		w := newWorld()
-		if all(apply(policy("p", "a", c.trait)), seen)(w); (w.read().Agent == "a") != c.matches {
+		all(apply(policy("p", "a", c.trait)), seen)(w)
+		if (w.read().Agent == "a") != c.matches {
 			t.Errorf("%s: got %s", name, w.ownership())
 		}
 	}

@@ -1,4 +1,4 @@
-// Package service holds the gRPC handlers. Each validates its request, calls the
+// Package service has the gRPC handlers. Each validates its request, calls the
 // engine, and translates the error. None of them decides anything.
 package service
 

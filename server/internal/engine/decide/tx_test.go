@@ -65,7 +65,7 @@ func TestAWriteRefersToAnAgentOnlyIfNothingElseGuardsIt(t *testing.T) {
 		}, "empty"},
 		"a new member":        {func(s scene) error { s.Join("b"); return nil }, "b"},
 		"an eviction":         {func(s scene) error { return s.Engine.Evict(s.ctx, s.claim.GetMemberUid()) }, "a"},
-		"a report of illness": {heartbeat(&tenurev1.Report{Unhealthy: true}), "a"},
+		"an unhealthy report": {heartbeat(&tenurev1.Report{Unhealthy: true}), "a"},
 		"any other report":    {heartbeat(&tenurev1.Report{Role: "leader"}), ""},
 		"a pause of two members": {func(s scene) error {
 			s.Register("a", "second", 0)

@@ -39,9 +39,9 @@ func TestTheStatusAddsUpAgentsAndPutsThoseWithProblemsFirst(t *testing.T) {
 	enginetest.Run(t, func(t *testing.T, r *enginetest.Replica) {
 		r.Join("dead")
 		time.Sleep(enginetest.TTL + time.Second)
-		busy, ill := r.Join("busy"), r.Join("ill")
+		busy, unhealthy := r.Join("busy"), r.Join("unhealthy")
 		r.Join("a-spare")
-		_, err := r.Engine.Heartbeat(t.Context(), ill, &tenurev1.Report{Unhealthy: true}, 0)
+		_, err := r.Engine.Heartbeat(t.Context(), unhealthy, &tenurev1.Report{Unhealthy: true}, 0)
 		enginetest.Must(t, err)
 		r.Acquire(busy, "web", rules.Terms{})
 		r.Release(r.Acquire(busy, "db", rules.Terms{Sticky: true}))
@@ -54,7 +54,7 @@ func TestTheStatusAddsUpAgentsAndPutsThoseWithProblemsFirst(t *testing.T) {
 		}
 		if !proto.Equal(status.GetMembers(), &tenurev1.MemberCounts{Ready: 2, NotReady: 1, Unknown: 1}) ||
 			!proto.Equal(status.GetClaims(), &tenurev1.ClaimCounts{Held: 1, Reserved: 1, Unowned: 3}) ||
-			status.GetUnhealthyAgentCount() != 2 || !slices.Equal(order, []string{"dead", "ill", "busy", "a-spare"}) {
+			status.GetUnhealthyAgentCount() != 2 || !slices.Equal(order, []string{"dead", "unhealthy", "busy", "a-spare"}) {
 			t.Errorf("got %v", status)
 		}
 	})
