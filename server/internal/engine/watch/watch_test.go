@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -21,20 +22,44 @@ var must = enginetest.Must
 
 // watcher is a running watch of claims.
 type watcher struct {
+	mu sync.Mutex
+	seen
+}
+
+// seen is what a watch has sent.
+type seen struct {
 	events   []string // each as "TYPE name STATE"
 	messages int
 	at       *watch.Position
 	err      error
 }
 
+func (w *watcher) update(change func()) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	change()
+}
+
+// take waits until the watch has sent what it has, and returns that. The next call returns only later events.
+func (w *watcher) take() (taken seen) {
+	synctest.Wait()
+	w.update(func() {
+		taken = w.seen
+		w.events, w.messages = nil, 0
+	})
+	return taken
+}
+
 // startWatch returns once the watch has sent what it has. The watch calls beforeSend, unless that is nil, for each message.
 func startWatch(t *testing.T, r *enginetest.Replica, request watch.ClaimsRequest, beforeSend func()) *watcher {
 	w := &watcher{}
 	go func() {
-		w.err = r.Engine.WatchClaims(t.Context(), request, func(events []*tenurev1.WatchClaimsResponse_Event, at *watch.Position) error {
+		err := r.Engine.WatchClaims(t.Context(), request, func(events []*tenurev1.WatchClaimsResponse_Event, at *watch.Position) error {
 			if beforeSend != nil {
 				beforeSend()
 			}
+			w.mu.Lock()
+			defer w.mu.Unlock()
 			for _, e := range events {
 				w.events = append(w.events, fmt.Sprint(e.GetType(), " ", e.GetClaim().GetObject().GetName(), " ", e.GetClaim().GetState()))
 			}
@@ -42,6 +67,7 @@ func startWatch(t *testing.T, r *enginetest.Replica, request watch.ClaimsRequest
 			w.at = at
 			return nil
 		})
+		w.update(func() { w.err = err })
 	}()
 	synctest.Wait()
 	return w
@@ -50,11 +76,9 @@ func startWatch(t *testing.T, r *enginetest.Replica, request watch.ClaimsRequest
 // expect checks the events that have come since it was last called.
 func (w *watcher) expect(t *testing.T, want ...string) {
 	t.Helper()
-	synctest.Wait()
-	if !slices.Equal(w.events, want) || w.err != nil {
-		t.Errorf("got %q and %v, want %q", w.events, w.err, want)
+	if got := w.take(); !slices.Equal(got.events, want) || got.err != nil {
+		t.Errorf("got %q and %v, want %q", got.events, got.err, want)
 	}
-	w.events = nil
 }
 
 func TestAWatchSendsASnapshotAndThenWhatEntersOrLeavesItsFilter(t *testing.T) {
@@ -76,11 +100,10 @@ func TestAWatchSendsASnapshotAndThenWhatEntersOrLeavesItsFilter(t *testing.T) {
 func TestAnIdleWatchSendsAMessageEveryFiveSeconds(t *testing.T) {
 	enginetest.Run(t, func(t *testing.T, r *enginetest.Replica) {
 		w := startWatch(t, r, watch.ClaimsRequest{}, nil)
+		w.expect(t)
 		for range 5 {
-			before := w.messages
 			time.Sleep(5 * time.Second)
-			w.expect(t)
-			if w.messages == before {
+			if w.take().messages == 0 {
 				t.Fatal("the watch was silent for five seconds")
 			}
 		}
@@ -91,15 +114,15 @@ func TestAWatchResumesOnAnotherReplicaUntilHistoryIsCompacted(t *testing.T) {
 	enginetest.Run(t, func(t *testing.T, r *enginetest.Replica) {
 		uid := r.Join("a")
 		r.Acquire(uid, "seen", rules.Terms{})
-		resume := watch.ClaimsRequest{From: startWatch(t, r, watch.ClaimsRequest{}, nil).at}
+		resume := watch.ClaimsRequest{From: startWatch(t, r, watch.ClaimsRequest{}, nil).take().at}
 		r.Release(r.Acquire(uid, "missed", rules.Terms{}))
 		startWatch(t, r.Peer(), resume, nil).expect(t, "CHANGED missed HELD", "REMOVED missed FREE")
 
 		must(t, r.Store.Compact(t.Context(), r.Snapshot().Revision))
-		enginetest.WantReason(t, startWatch(t, r.Peer(), resume, nil).err, api.ReasonCursorExpired)
+		enginetest.WantReason(t, startWatch(t, r.Peer(), resume, nil).take().err, api.ReasonCursorExpired)
 
 		foreign := watch.Position{Epoch: resume.From.Epoch + 1, Revision: r.Snapshot().Revision}
-		enginetest.WantReason(t, startWatch(t, r, watch.ClaimsRequest{From: &foreign}, nil).err, api.ReasonCursorExpired)
+		enginetest.WantReason(t, startWatch(t, r, watch.ClaimsRequest{From: &foreign}, nil).take().err, api.ReasonCursorExpired)
 	})
 }
 
@@ -115,8 +138,7 @@ func TestAReaderThatStopsIsCutOffAndSlowsNoWriter(t *testing.T) {
 			t.Errorf("the writer waited for %s", took)
 		}
 		close(resumed)
-		synctest.Wait()
-		enginetest.WantReason(t, w.err, api.ReasonWatchTooSlow)
+		enginetest.WantReason(t, w.take().err, api.ReasonWatchTooSlow)
 	})
 }
 
@@ -125,12 +147,15 @@ func TestAWatchOfMembersShowsThemJoinDieAndLeave(t *testing.T) {
 		r.Register("a", "first", 0)
 		w := &watcher{}
 		go func() {
-			w.err = r.Engine.WatchMembers(t.Context(), watch.MemberFilter{Agent: "a"}, func(message *tenurev1.WatchMembersResponse) error {
+			err := r.Engine.WatchMembers(t.Context(), watch.MemberFilter{Agent: "a"}, func(message *tenurev1.WatchMembersResponse) error {
+				w.mu.Lock()
+				defer w.mu.Unlock()
 				for _, e := range message.GetEvents() {
 					w.events = append(w.events, fmt.Sprint(e.GetType(), " ", e.GetMember().GetName(), " ", e.GetMember().GetHealth()))
 				}
 				return nil
 			})
+			w.update(func() { w.err = err })
 		}()
 		w.expect(t, "CHANGED first READY")
 
