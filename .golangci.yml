@@ -52,7 +52,8 @@ linters:
         rules:
           files: ["${base-path}/server/internal/rules/**", "!$test"]
           deny:
-            - { pkg: github.com/tenure-cp/tenure/store, desc: rules decide without I/O }
+            - { pkg: github.com/tenure-cp/tenure/store$, desc: rules decide without I/O; store/storeinfo has the plain types }
+            - { pkg: github.com/tenure-cp/tenure/store/embedded, desc: rules decide without I/O }
             - { pkg: go.etcd.io, desc: rules decide without I/O }
         agentclient:
           files: ["${base-path}/agentclient/**", "!$test"]

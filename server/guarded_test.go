@@ -119,7 +119,9 @@ func (w guarded) withCertificate(certificate tls.Certificate, headers ...string)
 	return v
 }
 
-func (w guarded) sending(headers ...string) visitor { return w.withCertificate(tls.Certificate{}, headers...) }
+func (w guarded) sending(headers ...string) visitor {
+	return w.withCertificate(tls.Certificate{}, headers...)
+}
 
 func (w guarded) as(holder string) visitor {
 	return w.sending("authorization", "Bearer "+secretOf(holder))

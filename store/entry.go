@@ -11,7 +11,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	storev1 "github.com/tenure-cp/tenure/gen/tenure/store/v1"
-	"github.com/tenure-cp/tenure/internal/storeinfo"
+	"github.com/tenure-cp/tenure/store/storeinfo"
 )
 
 // Summary is the part of a record that indexes and filters need. Many records

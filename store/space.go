@@ -3,8 +3,8 @@ package store
 import (
 	"context"
 
-	"github.com/tenure-cp/tenure/internal/storeinfo"
 	"github.com/tenure-cp/tenure/store/internal/space"
+	"github.com/tenure-cp/tenure/store/storeinfo"
 )
 
 // Space is how full etcd is, in bytes. It is all zero until etcd has said.

@@ -37,7 +37,7 @@ func TestTheArchiveServes(t *testing.T) {
 
 func TestGoInstallServesOnceItsSourceIsGone(t *testing.T) {
 	source, bin := t.TempDir(), t.TempDir()
-	for _, dir := range []string{"agentclient", "api", "cmd", "gen", "internal", "server", "store"} {
+	for _, dir := range []string{"agentclient", "api", "cmd", "gen", "server", "store"} {
 		must(t, os.CopyFS(filepath.Join(source, dir), os.DirFS(filepath.Join(root, dir))))
 	}
 	for _, file := range []string{"go.mod", "go.sum"} {

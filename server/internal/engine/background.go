@@ -4,10 +4,10 @@ import (
 	"context"
 	"time"
 
-	"github.com/tenure-cp/tenure/internal/storeinfo"
 	"github.com/tenure-cp/tenure/server/internal/engine/decide"
 	"github.com/tenure-cp/tenure/server/internal/rules"
 	"github.com/tenure-cp/tenure/store"
+	"github.com/tenure-cp/tenure/store/storeinfo"
 )
 
 // NeedsRewrite reports whether [Engine.Rewrite] would store a record.

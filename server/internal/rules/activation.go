@@ -9,7 +9,7 @@ import (
 	"github.com/tenure-cp/tenure/api"
 	storev1 "github.com/tenure-cp/tenure/gen/tenure/store/v1"
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
-	"github.com/tenure-cp/tenure/internal/storeinfo"
+	"github.com/tenure-cp/tenure/store/storeinfo"
 )
 
 // ConfigID names a config by its content. A nil config has the empty name.

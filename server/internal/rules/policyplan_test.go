@@ -9,8 +9,8 @@ import (
 
 	"github.com/tenure-cp/tenure/api"
 	storev1 "github.com/tenure-cp/tenure/gen/tenure/store/v1"
-	"github.com/tenure-cp/tenure/internal/storeinfo"
 	"github.com/tenure-cp/tenure/server/internal/rules"
+	"github.com/tenure-cp/tenure/store/storeinfo"
 )
 
 // onePolicy is a store at version 3, whose policy "p" for agent a was last changed at version 2.

@@ -6,7 +6,7 @@ import (
 
 	"github.com/tenure-cp/tenure/api"
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
-	"github.com/tenure-cp/tenure/internal/storeinfo"
+	"github.com/tenure-cp/tenure/store/storeinfo"
 )
 
 // Quotas limit what one agent can have. Zero means no limit.

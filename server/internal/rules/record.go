@@ -12,7 +12,7 @@ import (
 	"github.com/tenure-cp/tenure/api"
 	storev1 "github.com/tenure-cp/tenure/gen/tenure/store/v1"
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
-	"github.com/tenure-cp/tenure/internal/storeinfo"
+	"github.com/tenure-cp/tenure/store/storeinfo"
 )
 
 // historyLength is how many changes of owner or holder a claim keeps.

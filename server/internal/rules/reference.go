@@ -2,7 +2,7 @@ package rules
 
 import (
 	storev1 "github.com/tenure-cp/tenure/gen/tenure/store/v1"
-	"github.com/tenure-cp/tenure/internal/storeinfo"
+	"github.com/tenure-cp/tenure/store/storeinfo"
 )
 
 // Parties are the agents that a record names, and that cannot be deleted while it does. Either may be empty.

@@ -6,7 +6,7 @@ import (
 	"github.com/tenure-cp/tenure/api"
 	storev1 "github.com/tenure-cp/tenure/gen/tenure/store/v1"
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
-	"github.com/tenure-cp/tenure/internal/storeinfo"
+	"github.com/tenure-cp/tenure/store/storeinfo"
 )
 
 // buckets is how many shares there are to hand out. Replicas of different releases

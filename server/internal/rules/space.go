@@ -3,7 +3,7 @@ package rules
 import (
 	"time"
 
-	"github.com/tenure-cp/tenure/internal/storeinfo"
+	"github.com/tenure-cp/tenure/store/storeinfo"
 )
 
 // FreeSpaceAdvice ends every STORE_FULL.

@@ -5,8 +5,8 @@ import (
 	"time"
 
 	storev1 "github.com/tenure-cp/tenure/gen/tenure/store/v1"
-	"github.com/tenure-cp/tenure/internal/storeinfo"
 	"github.com/tenure-cp/tenure/server/internal/rules"
+	"github.com/tenure-cp/tenure/store/storeinfo"
 )
 
 func TestHistoryShortensAsTheQuotaRunsOut(t *testing.T) {

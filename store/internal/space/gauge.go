@@ -12,9 +12,9 @@ import (
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
 	"golang.org/x/sync/semaphore"
 
-	"github.com/tenure-cp/tenure/internal/storeinfo"
 	"github.com/tenure-cp/tenure/store/internal/etcd"
 	"github.com/tenure-cp/tenure/store/internal/wait"
+	"github.com/tenure-cp/tenure/store/storeinfo"
 )
 
 const measureInterval = 500 * time.Millisecond

@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/tenure-cp/tenure/internal/storeinfo"
 	"github.com/tenure-cp/tenure/store/internal/wait"
+	"github.com/tenure-cp/tenure/store/storeinfo"
 )
 
 const (

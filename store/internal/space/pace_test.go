@@ -6,7 +6,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/tenure-cp/tenure/internal/storeinfo"
+	"github.com/tenure-cp/tenure/store/storeinfo"
 )
 
 func TestOnlyLargeWritesWaitBehindLargeWrites(t *testing.T) {

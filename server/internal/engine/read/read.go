@@ -10,9 +10,9 @@ import (
 
 	"github.com/tenure-cp/tenure/api"
 	storev1 "github.com/tenure-cp/tenure/gen/tenure/store/v1"
-	"github.com/tenure-cp/tenure/internal/storeinfo"
 	"github.com/tenure-cp/tenure/server/internal/rules"
 	"github.com/tenure-cp/tenure/store"
+	"github.com/tenure-cp/tenure/store/storeinfo"
 )
 
 // Record is a private copy of an object's record.
