@@ -144,7 +144,7 @@ func (a *acquirer) answer(w *holds.Want, granted *tenurev1.Claim, err error) {
 	// Even a write that reports a full store may have committed.
 	_, postponed := retry.Postponed(err)
 	if retry.Transient(err) && !postponed {
-		a.tracker.apply(holds.AllHoldsNeeded{})
+		a.tracker.apply(&holds.AllHoldsNeeded{})
 	}
 }
 

@@ -86,7 +86,8 @@ func TestBatchesOfAnySize(t *testing.T) {
 	var claims []*agentclient.Claim
 	for i, result := range a.BatchAcquire(ctx, all) {
 		must(t, result.Err)
-		if claims = append(claims, result.Claim); result.Claim.Object() != all[i].Object {
+		claims = append(claims, result.Claim)
+		if result.Claim.Object() != all[i].Object {
 			t.Fatalf("result %d is for %s", i, result.Claim.Object())
 		}
 	}
@@ -153,7 +154,8 @@ func TestAtomicBatchGrantsAllOrNone(t *testing.T) {
 
 	must(t, blocker.Release(ctx))
 	claims, err := a.AcquireAtomic(ctx, requests("o", 3))
-	if must(t, err); len(claims) != 3 || claims[2].Token() != stored(t, client, "o2").GetToken() {
+	must(t, err)
+	if len(claims) != 3 || claims[2].Token() != stored(t, client, "o2").GetToken() {
 		t.Errorf("got claims %v", claims)
 	}
 }

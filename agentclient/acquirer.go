@@ -31,7 +31,7 @@ func (a *acquirer) acquire(ctx context.Context, call *holds.Acquire, send sender
 	t.mu.Lock()
 	err := a.followSteps(ctx, call, send)
 	if err != nil {
-		t.applyLocked(holds.AcquireAbandoned{Call: call})
+		t.applyLocked(&holds.AcquireAbandoned{Call: call})
 	}
 	t.mu.Unlock()
 
@@ -47,14 +47,14 @@ func (a *acquirer) acquire(ctx context.Context, call *holds.Acquire, send sender
 func (a *acquirer) followSteps(ctx context.Context, call *holds.Acquire, send sender) error {
 	t := a.tracker
 	pacing := retryPacing{backoff: retry.Backoff{Max: time.Second / 4}}
-	next := t.applyLocked(holds.AcquireStarted{Call: call})
+	next := t.applyLocked(&holds.AcquireStarted{Call: call})
 	for {
 		switch next.Step {
 		case holds.AwaitChange:
 			if err := t.awaitChange(ctx, next.Key); err != nil {
 				return err
 			}
-			next = t.applyLocked(holds.AcquireWoken{Call: call})
+			next = t.applyLocked(&holds.AcquireWoken{Call: call})
 		case holds.AwaitUser:
 			// Only a call for a single object may wait.
 			bounded, cancel := context.WithDeadline(ctx, call.Wants[0].Until)
@@ -63,7 +63,7 @@ func (a *acquirer) followSteps(ctx context.Context, call *holds.Acquire, send se
 			if err := cmp.Or(ctx.Err(), t.err()); timedOut && err != nil {
 				return err
 			}
-			next = t.applyLocked(holds.AcquireWoken{Call: call, TimedOut: timedOut})
+			next = t.applyLocked(&holds.AcquireWoken{Call: call, TimedOut: timedOut})
 		case holds.Ask:
 			t.mu.Unlock()
 			err := a.ask(ctx, call.Asks, send, &pacing)
@@ -71,7 +71,7 @@ func (a *acquirer) followSteps(ctx context.Context, call *holds.Acquire, send se
 			if err := cmp.Or(err, t.err()); err != nil {
 				return err
 			}
-			next = t.applyLocked(holds.AcquireAnswered{Call: call})
+			next = t.applyLocked(&holds.AcquireAnswered{Call: call})
 		default:
 			return nil
 		}
@@ -96,7 +96,7 @@ func (a *acquirer) ask(ctx context.Context, wants []*holds.Want, send sender, pa
 		}
 	}
 	if err := send(ctx, wants); err != nil {
-		a.tracker.apply(holds.AllHoldsNeeded{}) // The request may still be granted.
+		a.tracker.apply(&holds.AllHoldsNeeded{}) // The request may still be granted.
 		return err
 	}
 	pacing.asked = true

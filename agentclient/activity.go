@@ -56,7 +56,7 @@ func beginActiveWork(ctx context.Context, t *tracker) *activation {
 	for t.err() == nil {
 		if t.active != nil {
 			t.running.add()
-			t.applyLocked(holds.ActiveWorkStarted{})
+			t.applyLocked(&holds.ActiveWorkStarted{})
 			return t.active
 		}
 		if t.awaitUnlocked(ctx, t.activated.next()) != nil {
@@ -68,7 +68,7 @@ func beginActiveWork(ctx context.Context, t *tracker) *activation {
 
 func runActiveWork(ctx context.Context, t *tracker, active *activation, fn func(context.Context, int64) error) error {
 	defer func() {
-		t.apply(holds.ActiveWorkReturned{})
+		t.apply(&holds.ActiveWorkReturned{})
 		t.running.done()
 	}()
 	bounded, cancel := within(ctx, active.ctx)
@@ -88,7 +88,7 @@ func watchActivity(t *tracker) {
 				if removed || member.GetEvicted() || member.GetActivity() == tenurev1.Member_ACTIVITY_UNSPECIFIED {
 					t.requestHeartbeat() // Its refusal ends the lease, and says why.
 				} else {
-					t.apply(holds.MemberSeen{Member: member})
+					t.apply(&holds.MemberSeen{Member: member})
 				}
 			}
 			return true

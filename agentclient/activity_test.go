@@ -86,7 +86,8 @@ func TestPauseIsConfirmedOnlyOnceAllWorkHasReturned(t *testing.T) {
 		wantError(t, awaitEnd(work, t), agentclient.ErrMemberPaused)
 		roundTrip(t, bystander)
 		for member, err := range client.ListMembers(ctx, agentclient.MemberFilter{Agent: "a"}) {
-			if must(t, err); member.GetActivity() != tenurev1.Member_PAUSING {
+			must(t, err)
+			if member.GetActivity() != tenurev1.Member_PAUSING {
 				t.Fatalf("the member is %s while its work runs", member.GetActivity())
 			}
 		}
@@ -152,7 +153,8 @@ func TestGrantFromBeforeAPauseIsNotHandedOut(t *testing.T) {
 	must(t, err)
 	awaitActivity(t, a, tenurev1.Member_ACTIVE)
 	close(deliver)
-	if must(t, receive(t, result)); claim.Token() != stored(t, client, "web").GetToken() {
+	must(t, receive(t, result))
+	if claim.Token() != stored(t, client, "web").GetToken() {
 		t.Errorf("got token %d, which the server does not have", claim.Token())
 	}
 }

@@ -134,9 +134,9 @@ func (c *Claim) updated(claim *tenurev1.Claim, err error) error {
 	c.tracker.lease.endIfFatal(err)
 	if err == nil {
 		shareConfig(claim)
-		c.tracker.apply(holds.UpdateAnswered{Hold: c.hold, Claim: claim})
+		c.tracker.apply(&holds.UpdateAnswered{Hold: c.hold, Claim: claim})
 	} else if errors.Is(err, ErrStaleToken) {
-		c.tracker.apply(holds.TokenRefused{Hold: c.hold, Refusal: err})
+		c.tracker.apply(&holds.TokenRefused{Hold: c.hold, Refusal: err})
 	}
 	return err
 }

@@ -31,7 +31,7 @@ func (w *claimWatch) follow() {
 	filter := ClaimFilter{MemberUID: t.uid}
 	t.mu.Lock()
 	t.stopWatch = cancel
-	t.applyLocked(holds.WatchOpened{Now: time.Now()})
+	t.applyLocked(&holds.WatchOpened{Now: time.Now()})
 	if !t.machine.WatchesAll() {
 		filter.State = tenurev1.Claim_DRAINING
 	}
@@ -41,7 +41,7 @@ func (w *claimWatch) follow() {
 		if ctx.Err() != nil {
 			return false
 		}
-		t.apply(holds.WatchDelivered{Now: time.Now(), Message: message, Fresh: fresh})
+		t.apply(&holds.WatchDelivered{Now: time.Now(), Message: message, Fresh: fresh})
 		return true
 	})
 	t.waitAfterRefusedWatch(ctx, err)
@@ -90,7 +90,7 @@ func (w *claimWatch) fetchDrains(ctx context.Context) {
 			}
 		}
 		if message.GetSynced() {
-			t.apply(holds.DrainsFetched{Now: time.Now(), Claims: draining, Revision: message.GetRevision()})
+			t.apply(&holds.DrainsFetched{Now: time.Now(), Claims: draining, Revision: message.GetRevision()})
 		}
 		return !message.GetSynced()
 	})

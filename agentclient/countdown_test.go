@@ -26,11 +26,11 @@ func TestSafeUntilStaysShortOfTheLeaseAndTheDrain(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				origin := time.Now()
 				claim := offlineClaim(t)
-				claim.tracker.apply(holds.WorkRequested{Hold: claim.hold})
+				claim.tracker.apply(&holds.WorkRequested{Hold: claim.hold})
 				check := func(s step) {
 					time.Sleep(s.at*time.Second - time.Since(origin))
 					reply := &tenurev1.HeartbeatResponse{DrainTimeout: durationpb.New(s.drainTimeout * time.Second)}
-					claim.tracker.apply(holds.HeartbeatAnswered{Sent: time.Now(), Now: time.Now(), Reply: reply})
+					claim.tracker.apply(&holds.HeartbeatAnswered{Sent: time.Now(), Now: time.Now(), Reply: reply})
 					if got := claim.SafeUntil().Sub(origin); got != s.want*time.Second {
 						t.Fatalf("at %d s it is safe until %s, want %d s", s.at, got, s.want)
 					}
@@ -38,7 +38,7 @@ func TestSafeUntilStaysShortOfTheLeaseAndTheDrain(t *testing.T) {
 				check(step{at: 2, want: 11})
 				time.Sleep(2 * time.Second)
 				draining := &tenurev1.Claim{Object: claim.Object().Proto(), Token: new(claim.Token()), State: tenurev1.Claim_DRAINING}
-				claim.tracker.apply(holds.DrainsFetched{Now: time.Now(), Claims: []*tenurev1.Claim{draining}, Revision: 3})
+				claim.tracker.apply(&holds.DrainsFetched{Now: time.Now(), Claims: []*tenurev1.Claim{draining}, Revision: 3})
 				for _, s := range steps {
 					check(s)
 				}

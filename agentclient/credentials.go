@@ -58,7 +58,8 @@ func (c Config) loadTLS() (*tls.Config, error) {
 		if err != nil {
 			return nil, api.Invalid("cacert", "cannot be read: %v", err)
 		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(withoutBOM(pem)) {
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM(withoutBOM(pem)) {
 			return nil, api.Invalid("cacert", "%s holds no certificate; give a PEM file", c.CACertFile)
 		}
 	}

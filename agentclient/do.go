@@ -36,7 +36,7 @@ func (c *Claim) begin(ctx context.Context) (bool, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for {
-		next := t.applyLocked(holds.WorkRequested{Hold: c.hold})
+		next := t.applyLocked(&holds.WorkRequested{Hold: c.hold})
 		switch next.Step {
 		case holds.Run:
 			t.running.add()
@@ -66,7 +66,7 @@ func (c *Claim) run(ctx context.Context, fn func(context.Context, *Claim) error)
 func (c *Claim) finish(ctx context.Context) error {
 	t := c.tracker
 	defer t.running.done()
-	next := t.apply(holds.WorkReturned{Hold: c.hold})
+	next := t.apply(&holds.WorkReturned{Hold: c.hold})
 	if next.Step != holds.AwaitAnswer {
 		return nil
 	}

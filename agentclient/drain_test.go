@@ -141,7 +141,8 @@ func TestGrantThatBeatsItsCancellationIsReleased(t *testing.T) {
 	winner := stored(t, client, "web").GetAgent()
 	close(proceed)
 	wantError(t, err, agentclient.ErrClaimDraining)
-	if must(t, released); winner != "b" {
+	must(t, released)
+	if winner != "b" {
 		t.Fatalf("the object went to %q", winner)
 	}
 	awaitReason(t, client, "web", tenurev1.Claim_RELEASED)

@@ -104,7 +104,7 @@ func (h *heartbeater) send(sent time.Time, failing bool) error {
 
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.applyLocked(holds.HeartbeatAnswered{Sent: sent, Now: time.Now(), Known: known, StoppedToken: request.GetStoppedToken(), Reply: reply})
+	t.applyLocked(&holds.HeartbeatAnswered{Sent: sent, Now: time.Now(), Known: known, StoppedToken: request.GetStoppedToken(), Reply: reply})
 	if t.machine.HeartbeatAwaitsWatch() {
 		h.watchBehind.fire()
 	}

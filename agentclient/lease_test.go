@@ -19,9 +19,9 @@ func offlineClaim(t *testing.T) *Claim {
 	tracker := newTracker(conn, false, &tenurev1.Member{Activity: tenurev1.Member_ACTIVE, ActiveToken: 1})
 	w := newWant(Object{Kind: "ConfigMap", Name: "web"}, nil)
 	call := singleCall(w)
-	tracker.apply(holds.AcquireStarted{Call: call})
+	tracker.apply(&holds.AcquireStarted{Call: call})
 	w.Answer.Granted = &tenurev1.Claim{Token: new(int64(2)), State: tenurev1.Claim_HELD, Reason: tenurev1.Claim_ACQUIRED}
-	tracker.apply(holds.AcquireAnswered{Call: call})
+	tracker.apply(&holds.AcquireAnswered{Call: call})
 	return claimOf(w.Hold)
 }
 

@@ -34,7 +34,8 @@ func TestStoppingMemberLeavesHandedClaimsAlone(t *testing.T) {
 		wantState(t, client, "given", tenurev1.Claim_HELD)
 		return nil
 	}))
-	if must(t, a.wait()); releases.Load() != 0 {
+	must(t, a.wait())
+	if releases.Load() != 0 {
 		t.Errorf("the member sent %d releases as it stopped", releases.Load())
 	}
 	wantState(t, client, "given", tenurev1.Claim_RESERVED)

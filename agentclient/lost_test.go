@@ -107,7 +107,8 @@ func TestAcquireThatCommitsLateIsReleased(t *testing.T) {
 	must(t, acquire(t, join(t, client, "a"), "web").Release(ctx))
 
 	late, err := tenurev1.NewClaimServiceClient(client.Conn()).BatchAcquire(ctx, receive(t, delayed))
-	if must(t, err); late.GetResults()[0].GetClaim() == nil {
+	must(t, err)
+	if late.GetResults()[0].GetClaim() == nil {
 		t.Fatalf("the late request was not granted: %v", late)
 	}
 	awaitReason(t, client, "web", tenurev1.Claim_RELEASED)

@@ -99,7 +99,8 @@ func TestRestartKeepsTheLease(t *testing.T) {
 	claim := acquire(t, a, "web")
 	server.Restart()
 	acquire(t, a, "other")
-	if must(t, claim.Context().Err()); stored(t, client, "web").GetToken() != claim.Token() {
+	must(t, claim.Context().Err())
+	if stored(t, client, "web").GetToken() != claim.Token() {
 		t.Error("the claim lost its token")
 	}
 }
@@ -161,7 +162,8 @@ func TestWaitsForItsNameToBeFree(t *testing.T) {
 	crashed, err := tenurev1.NewMemberServiceClient(client.Conn()).Register(ctx, &tenurev1.RegisterRequest{Agent: "a", Name: "pod-1", Ttl: durationpb.New(api.MinTTL)})
 	must(t, err)
 	uid, err := join(t, client, "a").WaitRegistered(ctx)
-	if must(t, err); uid == crashed.GetMember().GetUid() {
+	must(t, err)
+	if uid == crashed.GetMember().GetUid() {
 		t.Error("the member took over its namesake's uid")
 	}
 }
@@ -180,7 +182,8 @@ func TestReportsTravelWithHeartbeats(t *testing.T) {
 		return ""
 	}
 	must(t, a.SetReport(&tenurev1.Report{Role: "Oversized", Attributes: map[string]string{"k": strings.Repeat("x", 2*api.MaxMapBytes)}}))
-	if awaitBeats(t, &beats, 2, claim); role() != "Learner" {
+	awaitBeats(t, &beats, 2, claim)
+	if role() != "Learner" {
 		t.Errorf("the role is %q after a refused report", role())
 	}
 	must(t, a.SetReport(&tenurev1.Report{Role: "Leader"}))

@@ -188,7 +188,8 @@ func wantCause(t *testing.T, cause error, why tenurev1.Claim_Reason) {
 	case tenurev1.Claim_PAUSED:
 		wantError(t, cause, agentclient.ErrMemberPaused)
 	default:
-		if wantError(t, cause, agentclient.ErrDrained); drain.Reason != why || !strings.Contains(cause.Error(), strings.ToLower(why.String())) {
+		wantError(t, cause, agentclient.ErrDrained)
+		if drain.Reason != why || !strings.Contains(cause.Error(), strings.ToLower(why.String())) {
 			t.Errorf("the cause is %q, want one that says %s", cause, why)
 		}
 	}

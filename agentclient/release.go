@@ -41,7 +41,7 @@ func (c *Claim) giveUp(intent holds.Intent) pendingRelease {
 	t := c.tracker
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	next := t.applyLocked(holds.ReleaseRequested{Hold: c.hold, Intent: intent})
+	next := t.applyLocked(&holds.ReleaseRequested{Hold: c.hold, Intent: intent})
 	t.givenUp.fire()
 	switch next.Step {
 	case holds.Fail:

@@ -61,7 +61,7 @@ func (r *releaser) cancelPreemption(key holds.Key) {
 }
 
 // answered passes a verdict to the machine and to those who wait for it. It needs the tracker's lock.
-func (r *releaser) answered(answer holds.ReleaseAnswered) {
+func (r *releaser) answered(answer *holds.ReleaseAnswered) {
 	r.tracker.applyLocked(answer)
 	answer.Release.Err = answer.Err
 	close(answer.Release.Done)
@@ -80,7 +80,7 @@ func (r *releaser) sendReleases(releases []queuedRelease) {
 		if retry.Transient(err) || errors.Is(err, ErrClosed) || api.ReasonOf(err) == api.ReasonLeaseEnded {
 			again = append(again, releases[i])
 		} else {
-			r.answered(holds.ReleaseAnswered{Release: releases[i].Release, Err: translate(t.lease.ctx, err)})
+			r.answered(&holds.ReleaseAnswered{Release: releases[i].Release, Err: translate(t.lease.ctx, err)})
 		}
 	}
 	t.mu.Unlock()
@@ -151,7 +151,7 @@ func (r *releaser) sendTransfer(release *holds.Release) {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	r.answered(holds.ReleaseAnswered{Release: release, Err: err, Retried: tries > 1})
+	r.answered(&holds.ReleaseAnswered{Release: release, Err: err, Retried: tries > 1})
 }
 
 // sendCancellation takes back a request to preempt that no caller waits for any more.
@@ -165,9 +165,9 @@ func (r *releaser) sendCancellation(key holds.Key) {
 	})
 	if err != nil && t.lease.ctx.Err() == nil {
 		t.log.Warn("cannot cancel a preemption; its grant will be released", "object", key.Object(), "error", err)
-		t.apply(holds.AllHoldsNeeded{})
+		t.apply(&holds.AllHoldsNeeded{})
 	}
-	cancelled := holds.PreemptionCancelled{Key: key}
+	cancelled := &holds.PreemptionCancelled{Key: key}
 	if reply.GetClaim().GetMemberUid() == t.uid {
 		cancelled.Granted = reply.GetClaim()
 	}

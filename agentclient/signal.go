@@ -1,10 +1,5 @@
 package agentclient
 
-import (
-	"sync"
-	"sync/atomic"
-)
-
 // signal wakes those who wait for a change under some lock, which guards it. It costs nothing until one does.
 type signal struct{ fired chan struct{} }
 
@@ -21,20 +16,4 @@ func (s *signal) next() <-chan struct{} {
 		s.fired = make(chan struct{})
 	}
 	return s.fired
-}
-
-// runningWork counts the Do and WhileActive calls that a member must wait for before it leaves.
-type runningWork struct {
-	calls sync.WaitGroup
-	count atomic.Int64
-}
-
-func (w *runningWork) add() {
-	w.calls.Add(1)
-	w.count.Add(1)
-}
-
-func (w *runningWork) done() {
-	w.count.Add(-1)
-	w.calls.Done()
 }

@@ -56,7 +56,7 @@ func newTracker(conn *memberConn, sharded bool, granted *tenurev1.Member) *track
 		waiting:      map[holds.Key]chan struct{}{},
 	}
 	t.work, t.stopWork = context.WithCancelCause(conn.lease.ctx)
-	t.apply(holds.MemberSeen{Member: granted})
+	t.apply(&holds.MemberSeen{Member: granted})
 	return t
 }
 
@@ -80,7 +80,7 @@ func (t *tracker) applyLocked(event holds.Event) holds.Next {
 	// The lease ends by the clock, and under no lock, so the machine hears of that before whatever event comes next.
 	stopped := t.err()
 	if stopped != nil && !t.machine.Stopped() {
-		t.machine.Apply(holds.WorkStopped{})
+		t.machine.Apply(&holds.WorkStopped{})
 	}
 	effects := t.machine.Apply(event)
 	t.updateContexts(&effects, stopped)

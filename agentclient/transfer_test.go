@@ -43,7 +43,8 @@ func TestRefusedTransferKeepsTheHold(t *testing.T) {
 
 	wantError(t, claim.Transfer(ctx, agentclient.Successor{Agent: "nobody"}), agentclient.ErrNotFound)
 	again := acquire(t, a, "web")
-	if must(t, again.Context().Err()); again.Token() != claim.Token() {
+	must(t, again.Context().Err())
+	if again.Token() != claim.Token() {
 		t.Errorf("the token went from %d to %d", claim.Token(), again.Token())
 	}
 	must(t, claim.Release(ctx))

@@ -79,7 +79,7 @@ func (m *Machine) startAcquire(call *Acquire) {
 	m.plan(call)
 }
 
-func (m *Machine) wakeAcquire(e AcquireWoken) {
+func (m *Machine) wakeAcquire(e *AcquireWoken) {
 	e.Call.woken = true
 	e.Call.timedOut = e.TimedOut
 	m.plan(e.Call)
@@ -205,7 +205,7 @@ func (m *Machine) finishAcquire(call *Acquire) {
 	}
 }
 
-func (m *Machine) preemptionCancelled(e PreemptionCancelled) {
+func (m *Machine) preemptionCancelled(e *PreemptionCancelled) {
 	s := m.slots[e.Key]
 	if e.Granted != nil {
 		m.learnFromReply(s, e.Granted)

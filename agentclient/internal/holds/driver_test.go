@@ -117,7 +117,7 @@ func (d *driver) run(line string) holds.Effects {
 	words := strings.Fields(line)
 	effects := d.machine.Apply(d.event(words[0], words[1:]))
 	if words[0] == "open" {
-		effects = d.machine.Apply(holds.WatchDelivered{Now: d.now, Fresh: true})
+		effects = d.machine.Apply(&holds.WatchDelivered{Now: d.now, Fresh: true})
 	}
 	for _, h := range effects.Begun {
 		if d.holds[holdGrant(h)] == nil {
@@ -135,43 +135,43 @@ func (d *driver) event(verb string, args []string) holds.Event {
 	switch verb {
 	case "acquire":
 		d.calls[args[0]] = newCall(strings.Split(args[1], ","), has)
-		return holds.AcquireStarted{Call: d.calls[args[0]]}
+		return &holds.AcquireStarted{Call: d.calls[args[0]]}
 	case "reply":
 		d.setAnswers(d.calls[args[0]], strings.Split(strings.Join(args[1:], " "), ","))
-		return holds.AcquireAnswered{Call: d.calls[args[0]]}
+		return &holds.AcquireAnswered{Call: d.calls[args[0]]}
 	case "wake":
-		return holds.AcquireWoken{Call: d.calls[args[0]], TimedOut: has("timeout")}
+		return &holds.AcquireWoken{Call: d.calls[args[0]], TimedOut: has("timeout")}
 	case "abandon":
-		return holds.AcquireAbandoned{Call: d.calls[args[0]]}
+		return &holds.AcquireAbandoned{Call: d.calls[args[0]]}
 	case "release", "disown":
-		return holds.ReleaseRequested{Hold: d.holds[args[0]], Intent: holds.Intent{Disown: verb == "disown"}}
+		return &holds.ReleaseRequested{Hold: d.holds[args[0]], Intent: holds.Intent{Disown: verb == "disown"}}
 	case "transfer":
-		return holds.ReleaseRequested{Hold: d.holds[args[0]], Intent: holds.Intent{To: &holds.Successor{Agent: "b"}}}
+		return &holds.ReleaseRequested{Hold: d.holds[args[0]], Intent: holds.Intent{To: &holds.Successor{Agent: "b"}}}
 	case "answer":
-		answer := holds.ReleaseAnswered{Release: d.releases[args[0]][0], Retried: has("retried")}
+		answer := &holds.ReleaseAnswered{Release: d.releases[args[0]][0], Retried: has("retried")}
 		d.releases[args[0]] = d.releases[args[0]][1:]
 		if len(args) > 1 {
 			answer.Err = failure(args[1])
 		}
 		return answer
 	case "cancelled":
-		cancelled := holds.PreemptionCancelled{Key: holds.KeyOf(object(args[0]))}
+		cancelled := &holds.PreemptionCancelled{Key: holds.KeyOf(object(args[0]))}
 		if len(args) > 1 {
 			cancelled.Granted = d.claim(args[1:])
 		}
 		return cancelled
 	case "refuse":
-		return holds.TokenRefused{Hold: d.holds[args[0]], Refusal: failure("STALE_TOKEN")}
+		return &holds.TokenRefused{Hold: d.holds[args[0]], Refusal: failure("STALE_TOKEN")}
 	case "work":
-		return holds.WorkRequested{Hold: d.holds[args[0]]}
+		return &holds.WorkRequested{Hold: d.holds[args[0]]}
 	case "return":
-		return holds.WorkReturned{Hold: d.holds[args[0]]}
+		return &holds.WorkReturned{Hold: d.holds[args[0]]}
 	case "lead":
-		return holds.ActiveWorkStarted{}
+		return &holds.ActiveWorkStarted{}
 	case "unlead":
-		return holds.ActiveWorkReturned{}
+		return &holds.ActiveWorkReturned{}
 	case "stop":
-		return holds.WorkStopped{}
+		return &holds.WorkStopped{}
 	default:
 		return d.serverEvent(verb, args)
 	}
@@ -180,28 +180,28 @@ func (d *driver) event(verb string, args []string) holds.Event {
 func (d *driver) serverEvent(verb string, args []string) holds.Event {
 	watched := func(kind tenurev1.WatchClaimsResponse_Event_Type, claim *tenurev1.Claim) holds.Event {
 		events := []*tenurev1.WatchClaimsResponse_Event{{Type: kind, Claim: claim}}
-		return holds.WatchDelivered{Now: d.now, Message: &tenurev1.WatchClaimsResponse{Events: events}}
+		return &holds.WatchDelivered{Now: d.now, Message: &tenurev1.WatchClaimsResponse{Events: events}}
 	}
 	switch verb {
 	case "member":
 		activity := tenurev1.Member_Activity(tenurev1.Member_Activity_value[args[0]])
-		return holds.MemberSeen{Member: &tenurev1.Member{Activity: activity, ActiveToken: number(args[1])}}
+		return &holds.MemberSeen{Member: &tenurev1.Member{Activity: activity, ActiveToken: number(args[1])}}
 	case "heartbeat":
 		d.now = start.Add(time.Duration(number(args[0])) * time.Second)
 		reply := &tenurev1.HeartbeatResponse{Member: d.machine.Member(), NoticeRevision: number(option(args, "notice"))}
-		return holds.HeartbeatAnswered{Sent: d.now, Now: d.now, Known: d.machine.Member(), StoppedToken: number(option(args, "confirms")), Reply: reply}
+		return &holds.HeartbeatAnswered{Sent: d.now, Now: d.now, Known: d.machine.Member(), StoppedToken: number(option(args, "confirms")), Reply: reply}
 	case "all":
-		return holds.AllHoldsNeeded{}
+		return &holds.AllHoldsNeeded{}
 	case "open":
-		return holds.WatchOpened{Now: d.now}
+		return &holds.WatchOpened{Now: d.now}
 	case "watch":
 		return watched(tenurev1.WatchClaimsResponse_Event_CHANGED, d.claim(args))
 	case "removed":
 		return watched(tenurev1.WatchClaimsResponse_Event_REMOVED, &tenurev1.Claim{Object: object(args[0]).Proto()})
 	case "synced":
-		return holds.WatchDelivered{Now: d.now, Message: &tenurev1.WatchClaimsResponse{Synced: true, Revision: number(args[0])}}
+		return &holds.WatchDelivered{Now: d.now, Message: &tenurev1.WatchClaimsResponse{Synced: true, Revision: number(args[0])}}
 	case "fetch":
-		fetched := holds.DrainsFetched{Now: d.now, Revision: number(args[0])}
+		fetched := &holds.DrainsFetched{Now: d.now, Revision: number(args[0])}
 		for _, draining := range args[1:] {
 			fetched.Claims = append(fetched.Claims, d.claim([]string{draining, "DRAINING"}))
 		}

@@ -6,7 +6,7 @@ import (
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
 )
 
-// Event is one of the types in this file. Equal configs in the claims of events
+// Event is a pointer to one of the types in this file. The machine does not keep it. Equal configs in the claims of events
 // must be one value, since the machine compares configs by their pointers.
 type Event interface{ isEvent() }
 
@@ -98,23 +98,23 @@ type (
 	}
 )
 
-func (AcquireStarted) isEvent()      {}
-func (AcquireWoken) isEvent()        {}
-func (AcquireAnswered) isEvent()     {}
-func (AcquireAbandoned) isEvent()    {}
-func (ReleaseRequested) isEvent()    {}
-func (WorkRequested) isEvent()       {}
-func (WorkReturned) isEvent()        {}
-func (ActiveWorkStarted) isEvent()   {}
-func (ActiveWorkReturned) isEvent()  {}
-func (WorkStopped) isEvent()         {}
-func (AllHoldsNeeded) isEvent()      {}
-func (ReleaseAnswered) isEvent()     {}
-func (PreemptionCancelled) isEvent() {}
-func (UpdateAnswered) isEvent()      {}
-func (TokenRefused) isEvent()        {}
-func (HeartbeatAnswered) isEvent()   {}
-func (MemberSeen) isEvent()          {}
-func (WatchOpened) isEvent()         {}
-func (WatchDelivered) isEvent()      {}
-func (DrainsFetched) isEvent()       {}
+func (*AcquireStarted) isEvent()      {}
+func (*AcquireWoken) isEvent()        {}
+func (*AcquireAnswered) isEvent()     {}
+func (*AcquireAbandoned) isEvent()    {}
+func (*ReleaseRequested) isEvent()    {}
+func (*WorkRequested) isEvent()       {}
+func (*WorkReturned) isEvent()        {}
+func (*ActiveWorkStarted) isEvent()   {}
+func (*ActiveWorkReturned) isEvent()  {}
+func (*WorkStopped) isEvent()         {}
+func (*AllHoldsNeeded) isEvent()      {}
+func (*ReleaseAnswered) isEvent()     {}
+func (*PreemptionCancelled) isEvent() {}
+func (*UpdateAnswered) isEvent()      {}
+func (*TokenRefused) isEvent()        {}
+func (*HeartbeatAnswered) isEvent()   {}
+func (*MemberSeen) isEvent()          {}
+func (*WatchOpened) isEvent()         {}
+func (*WatchDelivered) isEvent()      {}
+func (*DrainsFetched) isEvent()       {}

@@ -32,7 +32,7 @@ func (b *heartbeats) leaseEnd() time.Time { return b.renewed.Add(b.term) }
 // HeartbeatAwaitsWatch reports whether a heartbeat has announced a drain that the member has yet to see.
 func (m *Machine) HeartbeatAwaitsWatch() bool { return len(m.heartbeats.uncounted) > 0 }
 
-func (m *Machine) heartbeatAnswered(e HeartbeatAnswered) {
+func (m *Machine) heartbeatAnswered(e *HeartbeatAnswered) {
 	m.activity.confirmed = max(m.activity.confirmed, e.StoppedToken)
 	// Where their order cannot be told, a record that the watch brought meanwhile is taken to be newer.
 	member := e.Reply.GetMember()

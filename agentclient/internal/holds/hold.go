@@ -122,7 +122,7 @@ func (m *Machine) setTerms(h *Hold, claim *tenurev1.Claim) {
 	}
 }
 
-func (m *Machine) tokenRefused(e TokenRefused) {
+func (m *Machine) tokenRefused(e *TokenRefused) {
 	if !e.Hold.ended {
 		m.end(Ending{Hold: e.Hold, Stale: true, Refusal: e.Refusal})
 		m.afterChange(e.Hold.slot)

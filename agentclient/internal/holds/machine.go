@@ -43,49 +43,49 @@ func New(config Config) *Machine {
 // Apply takes one event. The slices in its result are valid until the next call.
 func (m *Machine) Apply(event Event) Effects {
 	m.effects.reset()
-	// A method of Event would be shorter than this switch, but would move every event to the heap.
+	// Pointers and a switch keep events on their callers' stacks. Values, or a method of Event, would move them to the heap.
 	switch e := event.(type) {
-	case AcquireStarted:
+	case *AcquireStarted:
 		m.startAcquire(e.Call)
-	case AcquireWoken:
+	case *AcquireWoken:
 		m.wakeAcquire(e)
-	case AcquireAnswered:
+	case *AcquireAnswered:
 		m.takeAnswers(e.Call)
 		m.plan(e.Call)
-	case AcquireAbandoned:
+	case *AcquireAbandoned:
 		m.finishAcquire(e.Call)
-	case PreemptionCancelled:
+	case *PreemptionCancelled:
 		m.preemptionCancelled(e)
-	case UpdateAnswered:
+	case *UpdateAnswered:
 		m.setTerms(e.Hold, e.Claim)
-	case TokenRefused:
+	case *TokenRefused:
 		m.tokenRefused(e)
-	case ReleaseRequested:
+	case *ReleaseRequested:
 		m.requestRelease(e.Hold, e.Intent)
-	case ReleaseAnswered:
+	case *ReleaseAnswered:
 		m.releaseAnswered(e)
-	case WorkRequested:
+	case *WorkRequested:
 		m.requestWork(e.Hold)
-	case WorkReturned:
+	case *WorkReturned:
 		m.workReturned(e.Hold)
-	case ActiveWorkStarted:
+	case *ActiveWorkStarted:
 		m.addBusy(1)
-	case ActiveWorkReturned:
+	case *ActiveWorkReturned:
 		m.addBusy(-1)
-	case WorkStopped:
+	case *WorkStopped:
 		m.stopped = true
-	case MemberSeen:
+	case *MemberSeen:
 		m.seeMember(e.Member)
-	case HeartbeatAnswered:
+	case *HeartbeatAnswered:
 		m.heartbeatAnswered(e)
-	case AllHoldsNeeded:
+	case *AllHoldsNeeded:
 		m.watchAllHolds()
-	case WatchOpened:
+	case *WatchOpened:
 		m.watch.open = true
 		m.watch.lastHeard = e.Now
-	case WatchDelivered:
+	case *WatchDelivered:
 		m.watchDelivered(e)
-	case DrainsFetched:
+	case *DrainsFetched:
 		m.drainsFetched(e)
 	}
 	return m.effects

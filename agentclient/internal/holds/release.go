@@ -87,7 +87,7 @@ func (m *Machine) giveUp(h *Hold, intent Intent) {
 	}
 }
 
-func (m *Machine) releaseAnswered(e ReleaseAnswered) {
+func (m *Machine) releaseAnswered(e *ReleaseAnswered) {
 	release := e.Release
 	if release.To != nil && e.Err != nil {
 		m.transferRefused(e)
@@ -101,7 +101,7 @@ func (m *Machine) releaseAnswered(e ReleaseAnswered) {
 
 // transferRefused goes on with the grant as a new hold, if the refusal is sure to have left it as it was.
 // Otherwise the grant may be over or wanted elsewhere, so no work may go on under it, and it is released.
-func (m *Machine) transferRefused(e ReleaseAnswered) {
+func (m *Machine) transferRefused(e *ReleaseAnswered) {
 	old := e.Release.Hold
 	s := old.slot
 	reason := api.ReasonOf(e.Err)

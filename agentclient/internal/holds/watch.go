@@ -74,7 +74,7 @@ func (m *Machine) restartWatch() {
 	m.effects.RestartWatch = true
 }
 
-func (m *Machine) watchDelivered(e WatchDelivered) {
+func (m *Machine) watchDelivered(e *WatchDelivered) {
 	w := &m.watch
 	if !w.open {
 		return
@@ -165,7 +165,7 @@ func (m *Machine) endWhatSnapshotLacks() {
 // In the watch of all holds, a drain can queue behind any number of grants and changes of config, for
 // longer than the lease lasts. So while a heartbeat waits for that watch, the driver fetches the drains by
 // themselves. The watch may then show as held what has drained, so those slots stay until it has caught up.
-func (m *Machine) drainsFetched(e DrainsFetched) {
+func (m *Machine) drainsFetched(e *DrainsFetched) {
 	if e.Revision <= m.watch.actedOn {
 		return
 	}

@@ -168,7 +168,8 @@ func TestOperatorSeesMembersAndConflicts(t *testing.T) {
 	expect := func(kind agentclient.EventType, name string) {
 		t.Helper()
 		event, err, _ := next()
-		if must(t, err); event.Type != kind || event.Member.GetName() != name {
+		must(t, err)
+		if event.Type != kind || event.Member.GetName() != name {
 			t.Fatalf("got %v, want %s %s", event, kind, name)
 		}
 	}

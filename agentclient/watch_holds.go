@@ -53,7 +53,7 @@ func (m *Member) WatchHolds(ctx context.Context) iter.Seq2[HoldEvent, error] {
 func yieldHolds(ctx context.Context, t *tracker, yield func(HoldEvent, error) bool) bool {
 	reader := newHoldReader()
 	t.mu.Lock()
-	t.applyLocked(holds.AllHoldsNeeded{})
+	t.applyLocked(&holds.AllHoldsNeeded{})
 	t.readers[reader] = struct{}{}
 	for key := range t.machine.Keys() {
 		reader.changed[key] = struct{}{}
