@@ -14,6 +14,10 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/tenure-cp/tenure/api"
+	"github.com/tenure-cp/tenure/cmd/tenure/internal/cli/command"
+	"github.com/tenure-cp/tenure/cmd/tenure/internal/cli/objectarg"
+	"github.com/tenure-cp/tenure/cmd/tenure/internal/cli/runcmd"
+	"github.com/tenure-cp/tenure/server"
 )
 
 // TestMain puts this test binary on the PATH as "tenure".
@@ -114,7 +118,7 @@ func TestEveryFlagIsDocumentedAndHasAVariableOfItsOwn(t *testing.T) {
 			continue
 		}
 		cmd.Flags().VisitAll(func(flag *pflag.Flag) {
-			if variableFor(flag.Name) == tokenVariable {
+			if command.VariableFor(flag.Name) == runcmd.TokenVariable {
 				t.Errorf("%s --%s would be set by an enclosing claim run", cmd.CommandPath(), flag.Name)
 			}
 			if !strings.Contains(string(manual), fmt.Sprintf("`--%s`", flag.Name)) {
@@ -131,8 +135,8 @@ func TestObjectArguments(t *testing.T) {
 		"File//etc/a.conf":                 {Kind: "File", Name: "/etc/a.conf"},
 		"Role.rbac/system:node/100%@there": {Kind: "Role", Group: "rbac", Name: "system:node/100%@there"},
 	} {
-		got, err := new(objectFlags).parse([]string{argument})
-		if err != nil || got != want || objectArgument(got) != argument {
+		got, err := new(objectarg.Flags).Parse([]string{argument})
+		if err != nil || got != want || objectarg.Format(got) != argument {
 			t.Errorf("parse(%q) = %#v, %v; want %#v, which prints the same", argument, got, err, want)
 		}
 	}
@@ -141,7 +145,7 @@ func TestObjectArguments(t *testing.T) {
 func TestMemberNamesAreValidAndDiffer(t *testing.T) {
 	var names []string
 	for _, host := range []string{"web-1", "web-1", "", " odd\x00host", strings.Repeat("é", 200)} {
-		name := memberName(host)
+		name := command.MemberName(host)
 		if err := api.ValidateText("name", name, api.MaxNameBytes); err != nil || slices.Contains(names, name) {
 			t.Errorf("memberName(%q) = %q after %q: %v", host, name, names, err)
 		}
@@ -156,5 +160,15 @@ func TestVersionCanBeOverridden(t *testing.T) {
 	root.SetArgs([]string{"version"})
 	if err := root.Execute(); err != nil || !strings.HasPrefix(out.String(), "tenure v1.2.3 go") {
 		t.Errorf("version printed %q, %v", out.String(), err)
+	}
+}
+
+func TestCommandsLookForAServerWhereServeListens(t *testing.T) {
+	status, _, err := newRoot("").Find([]string{"status"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got, want := status.Flag("endpoints").DefValue, "["+server.DefaultGRPCListen+"]"; got != want {
+		t.Errorf("--endpoints defaults to %s, want %s", got, want)
 	}
 }

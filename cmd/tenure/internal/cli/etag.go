@@ -4,6 +4,8 @@ import (
 	"os"
 
 	"github.com/spf13/cobra"
+
+	"github.com/tenure-cp/tenure/cmd/tenure/internal/cli/command"
 )
 
 // refuseEmptyEtag keeps an unset shell variable from dropping the guard of any command that has one.
@@ -12,11 +14,11 @@ func refuseEmptyEtag(cmd *cobra.Command) error {
 	if flag == nil || flag.Value.String() != "" {
 		return nil
 	}
-	name := variableFor(flag.Name)
+	name := command.VariableFor(flag.Name)
 	if flag.Changed {
 		name = "--" + flag.Name
 	} else if _, set := os.LookupEnv(name); !set {
 		return nil
 	}
-	return usagef("%s is empty; give the etag that 'get -o yaml' shows, or leave it out to go without the check", name)
+	return command.Usagef("%s is empty; give the etag that 'get -o yaml' shows, or leave it out to go without the check", name)
 }

@@ -10,6 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"github.com/tenure-cp/tenure/cmd/tenure/internal/cli/command"
 )
 
 var (
@@ -30,8 +32,8 @@ func misreadFlags(root *cobra.Command, args []string) (warnings []string) {
 	written := writtenValues(cmd.Flags(), args)
 	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
 		name, values := "--"+flag.Name, written[flag.Name]
-		if originOf(flag) == fromEnvironment {
-			name = variableFor(flag.Name)
+		if command.OriginOf(flag) == command.FromEnvironment {
+			name = command.VariableFor(flag.Name)
 			values = []string{os.Getenv(name)}
 		}
 		_, repeatable := flag.Value.(pflag.SliceValue)

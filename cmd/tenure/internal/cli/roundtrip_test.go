@@ -14,6 +14,8 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/tenure-cp/tenure/agentclient"
+	"github.com/tenure-cp/tenure/cmd/tenure/internal/cli/command"
+	"github.com/tenure-cp/tenure/cmd/tenure/internal/cli/policycmd"
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
 )
 
@@ -25,13 +27,13 @@ func (w *world) tenure(stdin string, args ...string) (stdout, stderr string) {
 	root.SetIn(strings.NewReader(stdin))
 	root.SetOut(&out)
 	root.SetErr(&notes)
-	root.SetArgs(append(args, "--endpoints", w.addr, "--timeout", patience.String()))
+	root.SetArgs(append(args, "--endpoints", w.addr, "--timeout", waitLimit.String()))
 	w.check(root.Execute())
 	return out.String(), notes.String()
 }
 
 func (w *world) policies() []*tenurev1.Policy {
-	policies, err := collect(w.client.ListPolicies(w.Context(), agentclient.PolicyFilter{}))
+	policies, err := command.Collect(w.client.ListPolicies(w.Context(), agentclient.PolicyFilter{}))
 	w.check(err)
 	return policies
 }
@@ -100,7 +102,7 @@ func TestWhatIsPrintedAppliesAgainUnchanged(t *testing.T) {
 		for i := range 100 {
 			request.Policies = append(request.Policies, randomPolicy(r, first+i))
 		}
-		_, err := policyService(source.client).ApplyPolicies(t.Context(), request)
+		_, err := policycmd.Service(source.client).ApplyPolicies(t.Context(), request)
 		source.check(err)
 	}
 	source.tenure("", "agent", "apply", "no", "--mode", "sharded", "--drain-timeout", "1.5s")
@@ -118,7 +120,7 @@ func TestWhatIsPrintedAppliesAgainUnchanged(t *testing.T) {
 	}
 
 	agents := func(w *world) []*tenurev1.Agent {
-		agents, err := collect(w.client.ListAgents(t.Context()))
+		agents, err := command.Collect(w.client.ListAgents(t.Context()))
 		w.check(err)
 		return agents
 	}

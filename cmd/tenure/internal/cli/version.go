@@ -7,6 +7,8 @@ import (
 	"runtime/debug"
 
 	"github.com/spf13/cobra"
+
+	"github.com/tenure-cp/tenure/cmd/tenure/internal/cli/command"
 )
 
 func newVersion(override string) *cobra.Command {
@@ -14,7 +16,7 @@ func newVersion(override string) *cobra.Command {
 		Use:     "version",
 		Short:   "Print this program's version",
 		Example: "  tenure version",
-		Args:    noArgs,
+		Args:    command.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			version := cmp.Or(override, moduleVersion(), "(devel)")
 			_, err := fmt.Fprintf(cmd.OutOrStdout(), "tenure %s %s %s/%s\n", version, runtime.Version(), runtime.GOOS, runtime.GOARCH)

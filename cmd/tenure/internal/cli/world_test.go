@@ -16,12 +16,19 @@ import (
 
 	"github.com/tenure-cp/tenure/agentclient"
 	"github.com/tenure-cp/tenure/api"
+	"github.com/tenure-cp/tenure/cmd/tenure/internal/cli/command"
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
 	"github.com/tenure-cp/tenure/server/servertest"
 )
 
-// patience is how long a test waits for what should happen at once.
-const patience = time.Minute
+// The exit codes that the manual promises.
+const (
+	exitFailure = 1
+	exitRefused = 3
+)
+
+// waitLimit is how long a test waits for what should happen at once.
+const waitLimit = time.Minute
 
 // world is a real server, and a directory in which to run real processes against it.
 type world struct {
@@ -92,7 +99,7 @@ func (w *world) preempt(agent, kind, name string) {
 	_, err = tenurev1.NewClaimServiceClient(w.client.Conn()).Acquire(w.Context(), &tenurev1.AcquireRequest{
 		MemberUid: registered.GetMember().GetUid(), Object: &tenurev1.Object{Kind: kind, Name: name}, Priority: 10, Preempt: true,
 	})
-	if api.ReasonOf(fromStub(err)) != api.ReasonClaimDraining {
+	if api.ReasonOf(command.FromStub(err)) != api.ReasonClaimDraining {
 		w.Fatalf("the preemption began no drain: %v", err)
 	}
 }
@@ -111,7 +118,7 @@ func (w *world) members() []*tenurev1.Member {
 }
 
 func (w *world) eventually(condition func() bool) bool {
-	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(waitLimit); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
 		if condition() {
 			return true
 		}
@@ -152,7 +159,7 @@ func (w *world) run(script string, flags ...string) *process {
 	p := &process{w: w, ended: make(chan struct{})}
 	cmd.Stdout, cmd.Stderr = &p.output, &p.output
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // away from the terminal of whoever runs the tests
-	cmd.WaitDelay = patience
+	cmd.WaitDelay = waitLimit
 	w.check(cmd.Start())
 	p.Process = cmd.Process
 	go func() {
@@ -171,7 +178,7 @@ func (p *process) exits(code int, text string) {
 	p.w.Helper()
 	select {
 	case <-p.ended:
-	case <-time.After(patience):
+	case <-time.After(waitLimit):
 		p.w.Fatal("tenure did not end")
 	}
 	if p.code != code || !strings.Contains(p.output.String(), text) {

@@ -28,8 +28,8 @@ func startError(program string, err error) *StartError {
 	return &StartError{Program: program, Code: 126, Cause: err}
 }
 
-// Check returns a [*StartError] if program is missing or not executable.
-func Check(program string) error {
+// Check says why program is missing or not executable. It returns nil if the program can be run.
+func Check(program string) *StartError {
 	if _, err := exec.LookPath(program); err != nil {
 		return startError(program, err)
 	}
