@@ -39,14 +39,14 @@ type contender struct {
 	callers    int
 	perCall    int    // claims
 	prefix     string // of its claims' keys in etcd
-	start      func(ctx context.Context, h *heat) (take, error)
+	start      func(ctx context.Context, t *trial) (claimFunc, error)
 }
 
-// take claims a contender's perCall objects, from the first on.
-type take func(ctx context.Context, first int) error
+// claimFunc claims a contender's perCall objects, from the first on.
+type claimFunc func(ctx context.Context, first int) error
 
-// heat is one contender's turn, on an etcd of its own.
-type heat struct {
+// trial is one measurement of one contender, on an etcd of its own.
+type trial struct {
 	etcd       *rig.Etcd
 	valueBytes int // of one of Tenure's records
 	cleanups   []func()
@@ -62,12 +62,12 @@ var contenders = []contender{
 	{"batch", "Tenure: batches of 1,000", bulkCallers, api.MaxBatchItems, rig.ObjectsPrefix, startBatches},
 }
 
-func startLeases(ctx context.Context, h *heat) (take, error) {
-	cluster, err := kubetest.Start(ctx, kubetest.Config{EtcdEndpoint: h.etcd.Addr})
+func startLeases(ctx context.Context, t *trial) (claimFunc, error) {
+	cluster, err := kubetest.Start(ctx, kubetest.Config{EtcdEndpoint: t.etcd.Addr})
 	if err != nil {
 		return nil, err
 	}
-	h.cleanups = append(h.cleanups, cluster.Stop)
+	t.cleanups = append(t.cleanups, cluster.Stop)
 	config := cluster.RESTConfig() // no client rate limit, and exempt from the server's
 	config.ContentType = runtime.ContentTypeProtobuf
 	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: rig.Namespace}}
@@ -85,19 +85,19 @@ func startLeases(ctx context.Context, h *heat) (take, error) {
 	}, nil
 }
 
-func startMutexes(_ context.Context, h *heat) (take, error) {
-	session, err := concurrency.NewSession(h.etcd.Client) // one lease for all locks, as a member has
+func startMutexes(_ context.Context, t *trial) (claimFunc, error) {
+	session, err := concurrency.NewSession(t.etcd.Client) // one lease for all locks, as a member has
 	if err != nil {
 		return nil, err
 	}
-	h.cleanups = append(h.cleanups, session.Orphan)
+	t.cleanups = append(t.cleanups, session.Orphan)
 	return func(ctx context.Context, n int) error {
 		return concurrency.NewMutex(session, "/locks/"+rig.Namespace+"/"+rig.Name(n)).TryLock(ctx)
 	}, nil
 }
 
-func startBare(_ context.Context, h *heat) (take, error) {
-	value := strings.Repeat("x", h.valueBytes)
+func startBare(_ context.Context, t *trial) (claimFunc, error) {
+	value := strings.Repeat("x", t.valueBytes)
 	folder := store.DefaultPrefix + "/" + strings.TrimSuffix(string(store.ObjectKey(rig.Object(kind, 0))), rig.Name(0))
 	return func(ctx context.Context, first int) error {
 		guards, puts := make([]clientv3.Cmp, bareTxnPuts), make([]clientv3.Op, bareTxnPuts)
@@ -105,7 +105,7 @@ func startBare(_ context.Context, h *heat) (take, error) {
 			key := folder + rig.Name(first+i)
 			guards[i], puts[i] = clientv3.Compare(clientv3.ModRevision(key), "=", 0), clientv3.OpPut(key, value)
 		}
-		resp, err := h.etcd.Txn(ctx).If(guards...).Then(puts...).Commit()
+		resp, err := t.etcd.Txn(ctx).If(guards...).Then(puts...).Commit()
 		if err == nil && !resp.Succeeded {
 			return errors.New("a guard failed")
 		}
@@ -113,16 +113,16 @@ func startBare(_ context.Context, h *heat) (take, error) {
 	}, nil
 }
 
-func (h *heat) startTenure(ctx context.Context) (*rig.Tenure, error) {
-	server, err := rig.StartTenure(ctx, h.etcd)
+func (t *trial) startTenure(ctx context.Context) (*rig.Tenure, error) {
+	server, err := rig.StartTenure(ctx, t.etcd)
 	if err == nil {
-		h.cleanups = append(h.cleanups, server.Stop)
+		t.cleanups = append(t.cleanups, server.Stop)
 	}
 	return server, err
 }
 
-func startLibrary(ctx context.Context, h *heat) (take, error) {
-	server, err := h.startTenure(ctx)
+func startLibrary(ctx context.Context, t *trial) (claimFunc, error) {
+	server, err := t.startTenure(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -130,7 +130,7 @@ func startLibrary(ctx context.Context, h *heat) (take, error) {
 	if err != nil {
 		return nil, err
 	}
-	h.cleanups = append(h.cleanups, func() { client.Close() })
+	t.cleanups = append(t.cleanups, func() { client.Close() })
 	member, err := client.NewMember(agentclient.MemberConfig{Agent: "bench", Name: holder})
 	if err != nil {
 		return nil, err
@@ -138,16 +138,16 @@ func startLibrary(ctx context.Context, h *heat) (take, error) {
 	ctx, stop := context.WithCancel(ctx)
 	var running sync.WaitGroup
 	running.Go(func() { _ = member.Start(ctx) }) // Acquire returns its error too.
-	h.cleanups = append(h.cleanups, func() { stop(); running.Wait() })
+	t.cleanups = append(t.cleanups, func() { stop(); running.Wait() })
 	return func(ctx context.Context, n int) error {
 		_, err := member.Acquire(ctx, rig.Object(kind, n))
 		return err
 	}, nil
 }
 
-// register returns a member whose lease outlasts the heat.
-func (h *heat) register(ctx context.Context) (claims tenurev1.ClaimServiceClient, uid string, err error) {
-	server, err := h.startTenure(ctx)
+// register returns a member whose lease outlasts the trial.
+func (t *trial) register(ctx context.Context) (claims tenurev1.ClaimServiceClient, uid string, err error) {
+	server, err := t.startTenure(ctx)
 	if err != nil {
 		return nil, "", err
 	}
@@ -156,16 +156,16 @@ func (h *heat) register(ctx context.Context) (claims tenurev1.ClaimServiceClient
 	return tenurev1.NewClaimServiceClient(server.Conn), resp.GetMember().GetUid(), err
 }
 
-func startUnary(ctx context.Context, h *heat) (take, error) {
-	claims, uid, err := h.register(ctx)
+func startUnary(ctx context.Context, t *trial) (claimFunc, error) {
+	claims, uid, err := t.register(ctx)
 	return func(ctx context.Context, n int) error {
 		_, err := claims.Acquire(ctx, &tenurev1.AcquireRequest{MemberUid: uid, Object: rig.Object(kind, n).Proto()})
 		return err
 	}, err
 }
 
-func startBatches(ctx context.Context, h *heat) (take, error) {
-	claims, uid, err := h.register(ctx)
+func startBatches(ctx context.Context, t *trial) (claimFunc, error) {
+	claims, uid, err := t.register(ctx)
 	return func(ctx context.Context, first int) error {
 		return rig.AcquireBatch(ctx, claims, uid, kind, first, api.MaxBatchItems)
 	}, err

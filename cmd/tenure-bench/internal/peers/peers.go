@@ -1,6 +1,6 @@
 // Package peers measures how fast each way of taking a claim is, under the same conditions.
 //
-// Each heat has the machine to itself and starts on an empty etcd with fsync on. It
+// Each trial has the machine to itself and starts on an empty etcd with fsync on. It
 // counts only once every claim that it made has been found in that etcd.
 package peers
 
@@ -47,40 +47,46 @@ func Run(ctx context.Context, cfg Config) (*Report, error) {
 	return report, nil
 }
 
-// measure adds one heat to f. The first of Tenure's heats sets valueBytes.
+// measure adds one trial to f. The first of Tenure's trials sets valueBytes.
 func (c contender) measure(ctx context.Context, d time.Duration, f *Figures, valueBytes *int) error {
-	runtime.GC() // of the heat before
+	runtime.GC() // of the trial before
 	etcd, err := rig.StartEtcd(ctx)
 	if err != nil {
 		return err
 	}
-	h := &heat{etcd: etcd, valueBytes: *valueBytes, cleanups: []func(){etcd.Stop}}
+	t := &trial{etcd: etcd, valueBytes: *valueBytes, cleanups: []func(){etcd.Stop}}
 	defer func() {
-		for _, cleanup := range slices.Backward(h.cleanups) {
+		for _, cleanup := range slices.Backward(t.cleanups) {
 			cleanup()
 		}
 	}()
-	take, err := c.start(ctx, h)
+	claim, err := c.start(ctx, t)
 	if err != nil {
 		return err
 	}
 
 	var made, numbered int // calls; a caller that stops leaves one number unused
-	call := func(ctx context.Context, n int) error { return take(ctx, (numbered+n)*c.perCall) }
-	passed := func(calls int) { made, numbered = made+calls, numbered+calls+c.callers }
+	call := func(ctx context.Context, n int) error { return claim(ctx, (numbered+n)*c.perCall) }
+	count := func(calls int) {
+		made += calls
+		numbered += calls + c.callers
+	}
 	calls, _, err := rig.Drive(ctx, c.callers, rig.For(d/4), call)
-	if passed(calls); err != nil {
+	count(calls)
+	if err != nil {
 		return err
 	}
 	if c.perCall == 1 {
 		ms, err := rig.Latencies(ctx, rig.For(d/4), call)
-		if passed(len(ms)); err != nil {
+		count(len(ms))
+		if err != nil {
 			return err
 		}
 		f.LatenciesMs = append(f.LatenciesMs, rig.Median(ms))
 	}
 	calls, took, err := rig.Drive(ctx, c.callers, rig.For(d), call)
-	if passed(calls); err != nil {
+	count(calls)
+	if err != nil {
 		return err
 	}
 
@@ -94,6 +100,7 @@ func (c contender) measure(ctx context.Context, d time.Duration, f *Figures, val
 	if *valueBytes == 0 && c.prefix == rig.ObjectsPrefix {
 		*valueBytes = len(stored.Kvs[0].Value)
 	}
-	f.Rates, f.Verified = append(f.Rates, float64(calls*c.perCall)/took.Seconds()), f.Verified+stored.Count
+	f.Rates = append(f.Rates, float64(calls*c.perCall)/took.Seconds())
+	f.Verified += stored.Count
 	return nil
 }

@@ -31,7 +31,7 @@ func (r *run) measureDashboard(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		r.note("ms for "+c.what, rig.Median(ms))
+		r.addFigure("ms for "+c.what, rig.Median(ms))
 	}
 	return nil
 }

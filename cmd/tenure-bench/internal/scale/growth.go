@@ -89,12 +89,12 @@ func (r *run) measureGrowth(ctx context.Context) error {
 			for n := i; n < len(ms); n += len(sides) {
 				own = append(own, ms[n])
 			}
-			medians[i] = r.note(fmt.Sprintf("ms for %s at %d claims", c.what, side.filled), rig.Median(own))
+			medians[i] = r.addFigure(fmt.Sprintf("ms for %s at %d claims", c.what, side.filled), rig.Median(own))
 		}
-		r.judge(rig.AtMost("growth of "+c.what, medians[1]/medians[0], 1.5))
+		r.addTarget(rig.AtMost("growth of "+c.what, medians[1]/medians[0], 1.5))
 	}
 	resident, err := r.server.PeakResident()
-	r.judge(rig.AtMost("peak resident MiB", float64(resident>>20), 1024))
+	r.addTarget(rig.AtMost("peak resident MiB", float64(resident>>20), 1024))
 	return err
 }
 
@@ -124,12 +124,12 @@ func (r *run) coldStart(ctx context.Context) error {
 		}
 		from, more = string(page.Kvs[len(page.Kvs)-1].Key)+"\x00", page.More
 	}
-	bare := r.note("seconds for a bare read of every key", time.Since(began).Seconds())
+	bare := r.addFigure("seconds for a bare read of every key", time.Since(began).Seconds())
 	second, err := rig.StartTenure(ctx, r.etcd)
 	if err != nil {
 		return err
 	}
 	second.Stop()
-	r.judge(rig.AtMost("cold start against that read", r.note("seconds from cold to ready", second.Startup.Seconds())/bare, 3))
+	r.addTarget(rig.AtMost("cold start against that read", r.addFigure("seconds from cold to ready", second.Startup.Seconds())/bare, 3))
 	return nil
 }

@@ -70,13 +70,13 @@ func Run(ctx context.Context, cfg Config) (*Report, error) {
 	}{
 		{fmt.Sprintf("registering %d members", cfg.Members), r.start},
 		{"making a tenth of the claims", r.fillTenth},
-		{"filling the store, with and without watchers", r.fillWatched},
+		{"filling the store, with and without watchers", r.measureWatchCost},
 		{"comparing with a store of a tenth of the claims", r.measureGrowth},
 		{"asking what the dashboard does", r.measureDashboard},
 		{"starting a second server from cold", r.coldStart},
-		{"letting a member with many claims die", r.death},
-		{"moving objects by policy", r.policyMove},
-		{"holding", r.hold},
+		{"letting a member with many claims die", r.measureDeath},
+		{"moving objects by policy", r.measurePolicyMove},
+		{"holding", r.measureIdle},
 	} {
 		r.say("%s", step.doing)
 		if err := step.do(ctx); err != nil {
@@ -115,19 +115,19 @@ func (r *run) say(format string, args ...any) {
 	fmt.Fprintf(r.Progress, "%4.0fs  %s\n", time.Since(r.began).Seconds(), fmt.Sprintf(format, args...))
 }
 
-func (r *run) note(name string, value float64) float64 {
+func (r *run) addFigure(name string, value float64) float64 {
 	r.Figures = append(r.Figures, Figure{name, value})
 	r.say("  %s: %.2f", name, value)
 	return value
 }
 
-func (r *run) judge(t rig.Target) {
+func (r *run) addTarget(t rig.Target) {
 	r.Targets = append(r.Targets, t)
 	r.say("  %s: %.2f", t.Name, t.Value)
 }
 
-// hold does nothing but heartbeat, until the members have lived for long enough.
-func (r *run) hold(ctx context.Context) error {
+// measureIdle does nothing but heartbeat, until the members have lived for long enough.
+func (r *run) measureIdle(ctx context.Context) error {
 	before, err := r.revision(ctx)
 	if err != nil {
 		return err
@@ -143,10 +143,10 @@ func (r *run) hold(ctx context.Context) error {
 		return err
 	}
 	live, err := r.etcd.Count(ctx, leasesPrefix)
-	r.note("seconds of only heartbeats", idle.Seconds())
-	r.note("seconds that the members lived", time.Since(r.fleet.since).Seconds())
-	r.judge(rig.AtMost("etcd writes while nothing changes", float64(after-before), 0))
-	r.judge(rig.AtMost("leases lost", float64(int64(r.Members)-live), 0))
+	r.addFigure("seconds of only heartbeats", idle.Seconds())
+	r.addFigure("seconds that the members lived", time.Since(r.fleet.since).Seconds())
+	r.addTarget(rig.AtMost("etcd writes while nothing changes", float64(after-before), 0))
+	r.addTarget(rig.AtMost("leases lost", float64(int64(r.Members)-live), 0))
 	return err
 }
 

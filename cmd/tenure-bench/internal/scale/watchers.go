@@ -11,16 +11,16 @@ import (
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
 )
 
-// fillWatched makes the other claims in nine equal parts, with every agent watched during each
+// measureWatchCost makes the other claims in nine equal parts, with every agent watched during each
 // second one, so that the store's growth and the machine's slow spells weigh on both sides alike.
-func (r *run) fillWatched(ctx context.Context) error {
+func (r *run) measureWatchCost(ctx context.Context) error {
 	const parts, watchedParts = 9, 4
 	part, batch := (r.Claims-r.filled)/parts, min(1000, (r.Claims-r.filled)/r.Members)
 	var secondsAlone, secondsWatched float64
 	for n := range parts {
 		fill, total := r.fill, &secondsAlone
 		if n%2 == 1 {
-			fill, total = r.fillInView, &secondsWatched
+			fill, total = r.fillWhileWatched, &secondsWatched
 		}
 		if n == parts-1 {
 			part = r.Claims - r.filled // a few more, if they did not divide evenly
@@ -31,14 +31,14 @@ func (r *run) fillWatched(ctx context.Context) error {
 		}
 		*total += seconds
 	}
-	alone := r.note("claims/s with no watchers", float64((parts-watchedParts)*part)/secondsAlone)
-	with := r.note(fmt.Sprintf("claims/s with %d watchers", r.fleet.agents()), float64(watchedParts*part)/secondsWatched)
-	r.judge(rig.AtMost("share of the writers' rate that watchers cost", 1-with/alone, 0.2))
+	alone := r.addFigure("claims/s with no watchers", float64((parts-watchedParts)*part)/secondsAlone)
+	with := r.addFigure(fmt.Sprintf("claims/s with %d watchers", r.fleet.agents()), float64(watchedParts*part)/secondsWatched)
+	r.addTarget(rig.AtMost("share of the writers' rate that watchers cost", 1-with/alone, 0.2))
 	return nil
 }
 
-// fillInView is fill with every agent watched. It counts the seconds until the watchers have heard of every claim.
-func (r *run) fillInView(ctx context.Context, claims, batch int) (float64, error) {
+// fillWhileWatched is fill with every agent watched. It counts the seconds until the watchers have heard of every claim.
+func (r *run) fillWhileWatched(ctx context.Context, claims, batch int) (float64, error) {
 	w, err := r.watchAgents(ctx)
 	if err != nil {
 		return 0, err
@@ -81,9 +81,11 @@ func (w *watchers) follow(ctx context.Context, claims tenurev1.ClaimServiceClien
 	stream, err := claims.WatchClaims(ctx, &tenurev1.WatchClaimsRequest{Agent: agent})
 	for synced := false; err == nil; {
 		var message *tenurev1.WatchClaimsResponse
-		if message, err = stream.Recv(); synced {
+		message, err = stream.Recv()
+		if synced {
 			w.events.Add(int64(len(message.GetEvents())))
-		} else if synced = message.GetSynced(); synced {
+		} else if message.GetSynced() {
+			synced = true
 			w.synced.Add(1)
 		}
 	}

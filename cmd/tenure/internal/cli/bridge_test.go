@@ -49,7 +49,8 @@ func TestBridgeServesUntilSIGTERM(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if reply.Body.Close(); reply.StatusCode != http.StatusOK {
+		reply.Body.Close()
+		if reply.StatusCode != http.StatusOK {
 			t.Errorf("%s answered %s", path, reply.Status)
 		}
 	}

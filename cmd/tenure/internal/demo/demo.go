@@ -56,20 +56,20 @@ func play(ctx context.Context, cfg Config, srv *server.Server, quit func()) erro
 		return err
 	}
 	defer operator.Close()
-	s := &stage{narrator: narrator{out: cfg.Out, pace: cfg.Pace, began: time.Now(), quit: quit}, addr: srv.GRPCAddr(), operator: operator}
-	defer s.clear()
+	w := &world{narrator: narrator{out: cfg.Out, pace: cfg.Pace, began: time.Now(), quit: quit}, addr: srv.GRPCAddr(), operator: operator}
+	defer w.stopMembers()
 
-	s.print("Tenure is running, with its data in a temporary folder.\nDashboard: http://%s/\n", srv.HTTPAddr())
-	for _, act := range []func(context.Context) error{s.contest, s.share} {
-		if err := act(ctx); err != nil {
+	w.print("Tenure is running, with its data in a temporary folder.\nDashboard: http://%s/\n", srv.HTTPAddr())
+	for _, show := range []func(context.Context) error{w.showOneOwner, w.showSharding} {
+		if err := show(ctx); err != nil {
 			return err
 		}
 	}
-	s.print("\nThat is all: one owner at a time, a token to prove it, and a successor when the owner dies.\n")
+	w.print("\nThat is all: one owner at a time, a token to prove it, and a successor when the owner dies.\n")
 	if cfg.Exit {
 		return nil
 	}
-	s.print(`
+	w.print(`
 Look around, at http://%s/ or from another terminal:
   export TENURE_ENDPOINTS=%s
   tenure status

@@ -28,7 +28,8 @@ func playUntil(t *testing.T, line string, then func(said string)) {
 	var said strings.Builder
 	lines := bufio.NewScanner(in)
 	for lines.Scan() {
-		if said.WriteString(lines.Text() + "\n"); strings.Contains(lines.Text(), line) {
+		said.WriteString(lines.Text() + "\n")
+		if strings.Contains(lines.Text(), line) {
 			then(said.String())
 			interrupt()
 		}

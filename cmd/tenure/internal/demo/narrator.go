@@ -21,18 +21,18 @@ func (n *narrator) print(format string, args ...any) {
 	}
 }
 
-// scene starts a part of the story, once there has been time to read the last.
-func (n *narrator) scene(ctx context.Context, title string) {
-	n.rest(ctx)
+// heading starts a part of the story, once there has been time to read the last.
+func (n *narrator) heading(ctx context.Context, title string) {
+	n.pause(ctx)
 	n.print("\n%s\n", title)
-	n.rest(ctx)
+	n.pause(ctx)
 }
 
 func (n *narrator) tell(who, format string, args ...any) {
 	n.print("  %5.1fs  %-8s  %s\n", time.Since(n.began).Seconds(), who, fmt.Sprintf(format, args...))
 }
 
-func (n *narrator) rest(ctx context.Context) {
+func (n *narrator) pause(ctx context.Context) {
 	select {
 	case <-ctx.Done():
 	case <-time.After(n.pace):

@@ -35,7 +35,8 @@ func readText(in io.Reader) ([]byte, error) {
 	}
 	line := 0
 	for content := range bytes.Lines(text) {
-		if line++; !utf8.Valid(content) || bytes.IndexByte(content, 0) >= 0 {
+		line++
+		if !utf8.Valid(content) || bytes.IndexByte(content, 0) >= 0 {
 			return nil, fmt.Errorf("line %d is not UTF-8 text; save the file as UTF-8, or as UTF-16 with a byte order mark", line)
 		}
 	}
@@ -51,11 +52,12 @@ func parse(text []byte) (roots []*yaml.Node, _ error) {
 	}
 	for stream := yaml.NewDecoder(bytes.NewReader(text)); ; {
 		var document yaml.Node
-		if err := stream.Decode(&document); errors.Is(err, io.EOF) {
+		switch err := stream.Decode(&document); {
+		case errors.Is(err, io.EOF):
 			return roots, nil
-		} else if err != nil && startsAsJSON.Match(text) && !bytes.Contains(text, []byte("\n---")) {
+		case err != nil && startsAsJSON.Match(text) && !bytes.Contains(text, []byte("\n---")):
 			return roots, jsonErr // YAML's parser would blame the wrong line
-		} else if err != nil {
+		case err != nil:
 			return roots, fmt.Errorf("not valid YAML or JSON (%s); check the quotes, indent with spaces, and look for pasted no-break spaces or ``` lines", strings.TrimPrefix(err.Error(), "yaml: "))
 		}
 		markJSONValues(&document, false)
@@ -118,7 +120,8 @@ func parseJSON(text []byte) ([]*yaml.Node, error) {
 			continue
 		}
 		node, parent := jsonNode(token), open[len(open)-1]
-		node.Line, parent.Content = line, append(parent.Content, node)
+		node.Line = line
+		parent.Content = append(parent.Content, node)
 		if node.Kind != yaml.ScalarNode {
 			open = append(open, node)
 		}

@@ -57,7 +57,8 @@ func (s *Set) add(d *decoder, node *yaml.Node, field, kind string) error {
 	if err != nil {
 		return err
 	}
-	if kind = kindOf(entries, kind); kind == "" {
+	kind = kindOf(entries, kind)
+	if kind == "" {
 		if i := slices.IndexFunc(entries, func(e entry) bool { return e.key == "kind" }); i >= 0 {
 			return d.errorf(entries[i].at, entries[i].field, "is %+.60q; write kind: Policy or kind: Agent", entries[i].value.Value)
 		}

@@ -48,7 +48,8 @@ func (d *decoder) visit(node *yaml.Node, field string) (*yaml.Node, error) {
 	if node.Kind == yaml.AliasNode {
 		node = node.Alias
 	}
-	if d.expanded += bytesPerValue + len(node.Value); d.expanded > d.maxExpanded {
+	d.expanded += bytesPerValue + len(node.Value)
+	if d.expanded > d.maxExpanded {
 		return nil, d.errorf(node, field, "takes the file past %d MiB with its aliases expanded; use fewer, or split the file", d.maxExpanded>>20)
 	}
 	if d.depth > maxDepth {
@@ -109,7 +110,8 @@ func (d *decoder) entries(mapping *yaml.Node, field string) ([]entry, error) {
 	}
 	for _, e := range merged {
 		if !seen[e.key] {
-			seen[e.key], entries = true, append(entries, e)
+			seen[e.key] = true
+			entries = append(entries, e)
 		}
 	}
 	return entries, nil

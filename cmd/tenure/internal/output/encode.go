@@ -10,7 +10,9 @@ import (
 	"google.golang.org/protobuf/proto"
 )
 
-// layout places one encoded resource among its neighbours.
+// layout places one encoded resource among its neighbours. The libraries encode whole values only,
+// and a list may be too long to keep in memory. So each resource is encoded by itself, and the text
+// that makes a list of them is written around it.
 type layout struct {
 	before         string
 	after          string // JSON only, since YAML ends its own lines

@@ -32,7 +32,8 @@ func (t *table) add(out io.Writer, row []string) {
 		cells[i] = cmp.Or(Escape(text), "-") // so that awk counts the same columns in every row
 		t.widths[i] = max(t.widths[i], utf8.RuneCountInString(cells[i]))
 	}
-	if t.pending = append(t.pending, cells); len(t.pending) >= maxPendingRows {
+	t.pending = append(t.pending, cells)
+	if len(t.pending) >= maxPendingRows {
 		t.flush(out)
 	}
 }

@@ -72,7 +72,8 @@ func Bytes(n int64) string {
 
 func roughly(d time.Duration) string {
 	const day = 24 * time.Hour
-	switch d = max(d, 0); { // the server's clock may differ from this one
+	d = max(d, 0) // the server's clock may differ from this one
+	switch {
 	case d < 2*time.Minute:
 		return fmt.Sprintf("%ds", d/time.Second)
 	case d < 2*time.Hour:

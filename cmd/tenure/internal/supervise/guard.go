@@ -16,7 +16,7 @@ import (
 const (
 	guardArg = "__guard"
 	// leftoverGrace is the time between SIGTERM and SIGKILL for what a command leaves
-	// behind. It can be generous, since it is cut short if permission ends.
+	// behind. It can be generous, since the command's deadline cuts it short.
 	leftoverGrace = 2 * time.Second
 	// pollInterval paces the checks for what no signal announces.
 	pollInterval = 50 * time.Millisecond
@@ -38,7 +38,7 @@ func Guard() int {
 		fmt.Fprintf(os.Stderr, "tenure: guard the command: %v\n", err)
 		return 1
 	}
-	if g.terms.Deadline.remaining() <= 0 {
+	if g.limits.Deadline.remaining() <= 0 {
 		send(g.link, report{Overdue: true})
 		return 1
 	}
@@ -49,18 +49,19 @@ func Guard() int {
 	frozen := g.watch()
 	g.terminal.giveBack()
 	if frozen {
-		fmt.Fprintf(os.Stderr, "tenure: the command was stopped, because tenure was frozen for %s and could not keep its claim\n", g.terms.Silence)
+		fmt.Fprintf(os.Stderr, "tenure: the command was stopped, because tenure was frozen for %s and could not keep its claim\n", g.limits.Silence)
 		return 1
 	}
-	return g.family.code
+	return g.tree.code
 }
 
+// guard is the process between tenure, its parent, and the command.
 type guard struct {
 	link     *net.UnixConn
-	terms    terms
+	limits   limits
 	changed  chan os.Signal // a child has ended or stopped
 	terminal terminal
-	family   family
+	tree     processTree
 }
 
 func newGuard(fdArg string) (*guard, error) {
@@ -68,15 +69,15 @@ func newGuard(fdArg string) (*guard, error) {
 	if err := errors.Join(err, adoptOrphans()); err != nil {
 		return nil, err
 	}
-	link, err := adopt(fd)
+	link, err := connFrom(fd)
 	if err != nil {
 		return nil, err
 	}
-	given, err := receive[terms](link)
+	given, err := receive[limits](link)
 	if err != nil {
 		return nil, err
 	}
-	g := &guard{link: link, terms: given, changed: make(chan os.Signal, 1), terminal: openTerminal()}
+	g := &guard{link: link, limits: given, changed: make(chan os.Signal, 1), terminal: openTerminal()}
 	signal.Notify(g.changed, syscall.SIGCHLD)
 	return g, nil
 }
@@ -93,76 +94,77 @@ func (g *guard) start(args []string) *StartError {
 		g.terminal.giveBack()
 		return startError(args[0], err)
 	}
-	g.family.leader = cmd.Process.Pid
-	send(g.link, report{Group: int32(g.family.leader)})
+	g.tree.leader = cmd.Process.Pid
+	send(g.link, report{Group: int32(g.tree.leader)})
 	return nil
 }
 
 // watch returns once the command and its children are gone, and reports whether the parent froze.
 func (g *guard) watch() (frozen bool) {
-	orders, hungUp := make(chan order), make(chan error)
-	go func() { hungUp <- g.listen(orders) }()
+	updates, disconnected := make(chan update), make(chan error)
+	go func() { disconnected <- g.listen(updates) }()
 	poll := time.NewTicker(pollInterval)
 	defer poll.Stop()
-	deadline := time.NewTimer(g.terms.Deadline.remaining())
+	deadline := time.NewTimer(g.limits.Deadline.remaining())
 	defer deadline.Stop()
 
 	for expired := deadline.C; ; {
-		if stoppedBy := g.family.reap(); stoppedBy != 0 {
+		if stoppedBy := g.tree.reap(); stoppedBy != 0 {
 			g.terminal.noteStop(stoppedBy)
 		}
-		if g.family.gone() {
+		if g.tree.gone() {
 			return frozen
 		}
 		// A shell ends at the first SIGTERM, and the program that it started needs the whole grace.
-		if g.family.leaderEnded && !g.family.asked() {
-			g.family.endWithin(leftoverGrace)
+		if g.tree.leaderEnded && !g.tree.terminating() {
+			g.tree.endWithin(leftoverGrace)
 		}
-		g.terminal.resume(&g.family)
+		g.terminal.resume(&g.tree)
 
 		select {
 		case <-g.changed:
 		case <-poll.C:
-		case <-g.family.overdue:
-			g.family.kill()
-		case o := <-orders:
-			deadline.Reset(o.Deadline.remaining())
-			g.obey(o)
+		case <-g.tree.overdue:
+			g.tree.kill()
+		case u := <-updates:
+			deadline.Reset(u.Deadline.remaining())
+			g.apply(u)
 		case <-expired:
 			expired = nil
-			g.endSoon()
-			send(g.link, report{Group: int32(g.family.leader), Overdue: !g.family.leaderEnded})
-		case err := <-hungUp:
+			g.endWithinMargin()
+			send(g.link, report{Group: int32(g.tree.leader), Overdue: !g.tree.leaderEnded})
+		case err := <-disconnected:
 			frozen = errors.Is(err, os.ErrDeadlineExceeded)
-			g.endSoon()
+			g.endWithinMargin()
 		}
 	}
 }
 
-func (g *guard) obey(o order) {
-	if sig := syscall.Signal(o.Signal); sig != 0 {
-		g.family.signalGroup(sig)
-		if !IsNotice(sig) {
-			g.family.signalGroup(syscall.SIGCONT) // a stopped process would not act on it
+func (g *guard) apply(u update) {
+	if sig := syscall.Signal(u.Signal); sig != 0 {
+		g.tree.signalGroup(sig)
+		if !IsInformational(sig) {
+			g.tree.signalGroup(syscall.SIGCONT) // a stopped process would not act on it
 		}
 	}
-	if o.Stop {
-		g.family.endWithin(g.terms.Grace)
+	if u.Stop {
+		g.tree.endWithin(g.limits.Grace)
 	}
 }
 
-func (g *guard) endSoon() { g.family.endWithin(min(g.terms.Grace, g.terms.Margin)) }
+// endWithinMargin ends the command quickly, since the claim may soon pass to another member.
+func (g *guard) endWithinMargin() { g.tree.endWithin(min(g.limits.Grace, g.limits.Margin)) }
 
-// listen delivers the parent's orders until it dies or falls silent.
-func (g *guard) listen(orders chan<- order) error {
+// listen delivers the parent's updates until it dies or falls silent.
+func (g *guard) listen(updates chan<- update) error {
 	for {
-		if err := g.link.SetReadDeadline(time.Now().Add(g.terms.Silence)); err != nil {
+		if err := g.link.SetReadDeadline(time.Now().Add(g.limits.Silence)); err != nil {
 			return err
 		}
-		o, err := receive[order](g.link)
+		u, err := receive[update](g.link)
 		if err != nil {
 			return err
 		}
-		orders <- o
+		updates <- u
 	}
 }

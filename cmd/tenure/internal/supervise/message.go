@@ -8,14 +8,14 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// terms are the first message to the guard. They are as in [Command].
-type terms struct {
+// limits are the first message to the guard. They are as in [Command].
+type limits struct {
 	Deadline               instant
 	Grace, Margin, Silence time.Duration
 }
 
-// order is every later message to the guard. Each also says that the parent is running.
-type order struct {
+// update is every later message to the guard. Each also says that the parent is running.
+type update struct {
 	Deadline instant // when the command's permission ends
 	Stop     bool    // the command must stop
 	Signal   uint8   // to pass on, unless it is 0
@@ -27,7 +27,7 @@ type report struct {
 	Overdue bool  // the deadline passed before the command had ended
 }
 
-type message interface{ terms | order | report }
+type message interface{ limits | update | report }
 
 // send fails only if the other process has gone, which each of them finds out in another way.
 func send[M message](link io.Writer, m M) { _ = binary.Write(link, binary.NativeEndian, m) }

@@ -20,8 +20,8 @@ func commandAttributes() *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
 }
 
-// systemRequests returns SIGPWR and the real-time signals, less the first three, which C libraries keep for themselves.
-func systemRequests() []os.Signal {
+// systemForwarded returns SIGPWR and the real-time signals, less the first three, which C libraries keep for themselves.
+func systemForwarded() []os.Signal {
 	const firstRealTime, lastRealTime = 35, 64
 	signals := []os.Signal{syscall.SIGPWR}
 	for sig := syscall.Signal(firstRealTime); sig <= lastRealTime; sig++ {

@@ -11,7 +11,7 @@ func executable() (string, error) { return os.Executable() }
 
 func commandAttributes() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setpgid: true} }
 
-func systemRequests() []os.Signal { return nil }
+func systemForwarded() []os.Signal { return nil }
 
 // Orphans go to the system's first process here, so the process group is all that the guard can follow.
 

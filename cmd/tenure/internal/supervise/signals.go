@@ -7,32 +7,32 @@ import (
 	"syscall"
 )
 
-// requests are the signals that ask a process to end or to act. Those that the system raises for
+// forwarded are the signals that ask a process to end or to act. Those that the system raises for
 // a process's own doing, such as SIGPIPE and SIGXCPU, are not meant for the command.
-var requests = []os.Signal{
+var forwarded = []os.Signal{
 	syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGABRT, syscall.SIGALRM, syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGUSR2,
 }
 
-// notices are the signals that do not end a process which has no handler for them.
-var notices = []os.Signal{syscall.SIGWINCH, syscall.SIGCONT}
+// informational are the signals that do not end a process which has no handler for them.
+var informational = []os.Signal{syscall.SIGWINCH, syscall.SIGCONT}
 
-// IsNotice reports whether sig only brings news, such as the terminal's new size, and is no reason to give up.
-func IsNotice(sig os.Signal) bool { return slices.Contains(notices, sig) }
+// IsInformational reports whether sig only tells of a change, such as in the terminal's size, and so is no reason to stop.
+func IsInformational(sig os.Signal) bool { return slices.Contains(informational, sig) }
 
 // CatchSignals keeps signals from ending or suspending this process, until stop
 // is called. It delivers those that are meant for a command, and drops Ctrl-Z.
 func CatchSignals() (caught <-chan os.Signal, stop func()) {
-	meant, dropped := make(chan os.Signal, 16), make(chan os.Signal, 1)
-	for _, sig := range slices.Concat(requests, systemRequests(), notices) {
+	forCommand, dropped := make(chan os.Signal, 16), make(chan os.Signal, 1)
+	for _, sig := range slices.Concat(forwarded, systemForwarded(), informational) {
 		// Catching SIGHUP under nohup would keep the command from inheriting that it is ignored.
 		if sig != syscall.SIGHUP || !signal.Ignored(sig) {
-			signal.Notify(meant, sig)
+			signal.Notify(forCommand, sig)
 		}
 	}
 	// SIGTTIN comes when a neighbour in a pipeline reads the terminal that the command has.
 	signal.Notify(dropped, syscall.SIGTSTP, syscall.SIGTTIN)
-	return meant, func() {
-		signal.Stop(meant)
+	return forCommand, func() {
+		signal.Stop(forCommand)
 		signal.Stop(dropped)
 	}
 }

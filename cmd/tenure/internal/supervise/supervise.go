@@ -9,6 +9,9 @@
 // children as soon as the socket closes or falls silent, whatever the cause, or the
 // last deadline that it brought has passed. On Linux that means every descendant;
 // on macOS, the command's process group.
+//
+// The parent sends the deadline again every 50 ms, since each heartbeat moves it. The guard
+// keeps the time by itself, so the command is stopped even if the parent is frozen.
 package supervise
 
 import (
@@ -73,18 +76,18 @@ func Run(ctx context.Context, c Command) (int, error) {
 		case err := <-exited:
 			return outcome(guard.ProcessState, err, lastReport(link))
 		}
-		send(link, order{Deadline: instantOf(c.Deadline()), Stop: ctx.Err() != nil, Signal: uint8(passOn)})
+		send(link, update{Deadline: instantOf(c.Deadline()), Stop: ctx.Err() != nil, Signal: uint8(passOn)})
 	}
 }
 
-func outcome(guard *os.ProcessState, waitErr error, told report) (int, error) {
+func outcome(guard *os.ProcessState, waitErr error, last report) (int, error) {
 	if guard == nil || !guard.Exited() {
-		if told.Group > 1 {
-			_ = syscall.Kill(-int(told.Group), syscall.SIGKILL) // it may be gone already
+		if last.Group > 1 {
+			_ = syscall.Kill(-int(last.Group), syscall.SIGKILL) // it may be gone already
 		}
 		return 0, fmt.Errorf("the command was killed because its guard process ended: %w", waitErr)
 	}
-	if told.Overdue {
+	if last.Overdue {
 		return 0, ErrOverdue
 	}
 	return guard.ExitCode(), nil
@@ -102,11 +105,11 @@ func startGuard(c Command) (*exec.Cmd, *net.UnixConn, error) {
 		return nil, nil, err
 	}
 	defer syscall.Close(ends[1])
-	link, err := adopt(ends[0])
+	link, err := connFrom(ends[0])
 	if err != nil {
 		return nil, nil, err
 	}
-	send(link, terms{Deadline: instantOf(c.Deadline()), Grace: c.Grace, Margin: c.Margin, Silence: c.Silence})
+	send(link, limits{Deadline: instantOf(c.Deadline()), Grace: c.Grace, Margin: c.Margin, Silence: c.Silence})
 	guard := &exec.Cmd{
 		Path:  self,
 		Args:  append([]string{os.Args[0], guardArg, strconv.Itoa(ends[1])}, c.Args...),
@@ -121,8 +124,8 @@ func startGuard(c Command) (*exec.Cmd, *net.UnixConn, error) {
 	return guard, link, nil
 }
 
-// adopt turns a socket's descriptor into a connection that no child inherits.
-func adopt(fd int) (*net.UnixConn, error) {
+// connFrom turns a socket's descriptor into a connection that no child inherits.
+func connFrom(fd int) (*net.UnixConn, error) {
 	file := os.NewFile(uintptr(fd), "guard socket")
 	defer file.Close()
 	conn, err := net.FileConn(file)

@@ -33,19 +33,21 @@ func openTerminal() terminal {
 // neighbour such as a pager may need the terminal, so there the command has to ask.
 func (t *terminal) lendAtStart(attributes *syscall.SysProcAttr) {
 	if t.foreground() == t.owner && term.IsTerminal(syscall.Stdin) && term.IsTerminal(syscall.Stdout) {
-		attributes.Foreground, attributes.Ctty, t.lent = true, int(t.tty.Fd()), true
+		attributes.Foreground = true
+		attributes.Ctty = int(t.tty.Fd())
+		t.lent = true
 	}
 }
 
 func (t *terminal) noteStop(by syscall.Signal) { t.stoppedBy = by }
 
 // resume continues a command that the terminal stopped, as soon as it can go on.
-func (t *terminal) resume(f *family) {
+func (t *terminal) resume(tree *processTree) {
 	switch t.stoppedBy {
 	case syscall.SIGTSTP:
 		// A suspended command would keep its claim and the terminal, and do nothing with either.
 	case syscall.SIGTTIN, syscall.SIGTTOU:
-		if t.foreground() != t.owner || t.setForeground(f.leader) != nil {
+		if t.foreground() != t.owner || t.setForeground(tree.leader) != nil {
 			return // the job is in the background, until the user says fg
 		}
 		t.lent = true
@@ -53,7 +55,7 @@ func (t *terminal) resume(f *family) {
 		return
 	}
 	t.stoppedBy = 0
-	f.signalGroup(syscall.SIGCONT)
+	tree.signalGroup(syscall.SIGCONT)
 }
 
 // giveBack returns the terminal, unless a live group such as the shell's has taken it meanwhile.

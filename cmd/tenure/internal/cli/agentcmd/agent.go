@@ -77,7 +77,8 @@ func agentArgument(_ *cobra.Command, args []string) error {
 
 // runOnAgent makes cmd take an agent's name, call act with it, and print the agent that comes back.
 func runOnAgent(cmd *cobra.Command, act func(ctx context.Context, client *agentclient.Client, name string) (*tenurev1.Agent, error)) {
-	format, conn := command.AddOutputFlag(cmd), command.AddConnectionFlags(cmd)
+	format := command.AddOutputFlag(cmd)
+	conn := command.AddConnectionFlags(cmd)
 	cmd.Args = agentArgument
 	conn.CompleteArgument(Names)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -102,7 +103,9 @@ func newList() *cobra.Command {
   tenure agent list -w`,
 		Args: command.NoArgs,
 	}
-	watch, format, conn := command.AddWatchFlag(cmd), command.AddOutputFlag(cmd), command.AddConnectionFlags(cmd)
+	watch := command.AddWatchFlag(cmd)
+	format := command.AddOutputFlag(cmd)
+	conn := command.AddConnectionFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		return conn.Use(func(client *agentclient.Client) error {
 			if *watch {
@@ -125,7 +128,9 @@ func newGet() *cobra.Command {
   tenure agent get etcd-main -w`,
 		Args: agentArgument,
 	}
-	watch, format, conn := command.AddWatchFlag(cmd), command.AddOutputFlag(cmd), command.AddConnectionFlags(cmd)
+	watch := command.AddWatchFlag(cmd)
+	format := command.AddOutputFlag(cmd)
+	conn := command.AddConnectionFlags(cmd)
 	conn.CompleteArgument(Names)
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		return conn.Use(func(client *agentclient.Client) error {

@@ -102,7 +102,8 @@ func newDelete() *cobra.Command {
   tenure agent delete sync-eu`,
 		Args: agentArgument,
 	}
-	etag, conn := cmd.Flags().String("etag", "", "fail unless this is the agent's etag"), command.AddConnectionFlags(cmd)
+	etag := cmd.Flags().String("etag", "", "fail unless this is the agent's etag")
+	conn := command.AddConnectionFlags(cmd)
 	conn.CompleteArgument(Names)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return conn.Use(func(client *agentclient.Client) error {

@@ -39,7 +39,8 @@ More are applied in steps, with a warning.`, manifest.MaxFileBytes>>20, api.MaxA
 	paths := cmd.Flags().StringArrayP("filename", "f", nil, "a file, a directory, or - for stdin; may be repeated (required)")
 	dryRun := cmd.Flags().Bool("dry-run", false, "show what would change, but store nothing")
 	ignoreEtags := cmd.Flags().Bool("ignore-etags", false, "apply a document even if its etag is stale")
-	format, conn := command.AddOutputFlag(cmd), command.AddConnectionFlags(cmd)
+	format := command.AddOutputFlag(cmd)
+	conn := command.AddConnectionFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		set, err := readManifests(cmd, *paths)
 		if err != nil {

@@ -30,7 +30,9 @@ Without TOKEN it checks ` + runcmd.TokenVariable + `, which 'tenure claim run' s
   # Within 'tenure claim run', before a step that cannot be undone
   tenure claim check Database/orders -n prod`,
 	}
-	where, format, conn := objectarg.AddFlags(cmd), command.AddOutputFlag(cmd), command.AddConnectionFlags(cmd)
+	where := objectarg.AddFlags(cmd)
+	format := command.AddOutputFlag(cmd)
+	conn := command.AddConnectionFlags(cmd)
 	conn.CompleteArgument(where.Names)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		object, err := where.Parse(args[:min(len(args), 1)])

@@ -71,7 +71,8 @@ func newGet() *cobra.Command {
   # Follow it from owner to owner
   tenure claim get ConfigMap/web -n prod -w`,
 	}
-	watch, format := command.AddWatchFlag(cmd), command.AddOutputFlag(cmd)
+	watch := command.AddWatchFlag(cmd)
+	format := command.AddOutputFlag(cmd)
 	objectarg.RunOn(cmd, func(client *agentclient.Client, object api.Object) error {
 		claim, err := client.GetClaim(cmd.Context(), object)
 		if err != nil {

@@ -3,10 +3,11 @@ package claimcmd
 import (
 	"cmp"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/tenure-cp/tenure/agentclient"
 	"github.com/tenure-cp/tenure/api"
@@ -73,5 +74,10 @@ func describeLabels(e *explanation) string {
 	if !e.GetClaim().GetReported() {
 		return "unknown, since the object is not reported"
 	}
-	return cmp.Or(labels.Set(e.GetLabels()).String(), "none")
+	var pairs []string
+	for key, value := range e.GetLabels() {
+		pairs = append(pairs, key+"="+value)
+	}
+	slices.Sort(pairs)
+	return cmp.Or(strings.Join(pairs, ","), "none")
 }

@@ -74,7 +74,9 @@ type handover func(ctx context.Context, client *agentclient.Client, object api.O
 
 // runHandover makes cmd take an object, start a handover, and print the claim.
 func runHandover(cmd *cobra.Command, start handover) *command.Connection {
-	where, format, conn := objectarg.AddFlags(cmd), command.AddOutputFlag(cmd), command.AddConnectionFlags(cmd)
+	where := objectarg.AddFlags(cmd)
+	format := command.AddOutputFlag(cmd)
+	conn := command.AddConnectionFlags(cmd)
 	etag := cmd.Flags().String("etag", "", "fail unless this is the claim's etag (default: the one that it has now)")
 	wait := cmd.Flags().Duration("wait", 0, "how long to wait for the drain to end")
 	conn.CompleteArgument(where.Names)

@@ -38,7 +38,9 @@ func newList() *cobra.Command {
   tenure claim list --kind Deployment -n prod -w`,
 		Args: command.NoArgs,
 	}
-	filter, format, conn := addClaimFilterFlags(cmd), command.AddOutputFlag(cmd), command.AddConnectionFlags(cmd)
+	filter := addClaimFilterFlags(cmd)
+	format := command.AddOutputFlag(cmd)
+	conn := command.AddConnectionFlags(cmd)
 	watch := command.AddWatchFlag(cmd)
 	policy := cmd.Flags().String("policy", "", "only claims of this policy, as NAMESPACE/NAME, or of any with this NAME")
 	pending := cmd.Flags().Bool("pending", false, "only claims that wait for their policy's config or, if false, that do not")

@@ -54,7 +54,8 @@ func (c *Connection) Completion(names NameSource) cobra.CompletionFunc {
 		_ = c.Use(func(client *agentclient.Client) error {
 			for name := range names(ctx, client, typed) {
 				if strings.HasPrefix(name, typed) && plainWord.MatchString(name) && !slices.Contains(offers, name) {
-					if offers = append(offers, name); len(offers) == maxCompletions {
+					offers = append(offers, name)
+					if len(offers) == maxCompletions {
 						break
 					}
 				}

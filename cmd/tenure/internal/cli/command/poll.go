@@ -15,7 +15,7 @@ import (
 // pollInterval paces a watch of what the API can only read.
 const pollInterval = time.Second
 
-// Poll calls read until ctx ends. Once it has worked, an outage is reported and sat out.
+// Poll calls read until ctx ends. Once it has worked, it reports an outage and keeps trying.
 func (c *Connection) Poll(ctx context.Context, read func() error) error {
 	for first := true; ; first = false {
 		switch err := read(); {

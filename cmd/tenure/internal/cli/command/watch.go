@@ -43,8 +43,13 @@ func PrintWatch[T proto.Message](cmd *cobra.Command, format output.Format, view 
 	err := events(ctx, func(kind agentclient.EventType, item T) error {
 		if kind == agentclient.Synced {
 			synced = true
-		} else if err := printer.Event(string(kind), item); err != nil || !synced {
+			return printer.Flush()
+		}
+		if err := printer.Event(string(kind), item); err != nil {
 			return err
+		}
+		if !synced {
+			return nil
 		}
 		return printer.Flush()
 	})

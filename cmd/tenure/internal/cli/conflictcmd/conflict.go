@@ -57,7 +57,10 @@ func newList() *cobra.Command {
 	}
 	var filter agentclient.ConflictFilter
 	cmd.Flags().StringVar(&filter.Agent, "agent", "", "only conflicts in which this agent is the owner or was refused")
-	where, watch, format, conn := objectarg.AddFlags(cmd), command.AddWatchFlag(cmd), command.AddOutputFlag(cmd), command.AddConnectionFlags(cmd)
+	where := objectarg.AddFlags(cmd)
+	watch := command.AddWatchFlag(cmd)
+	format := command.AddOutputFlag(cmd)
+	conn := command.AddConnectionFlags(cmd)
 	conn.CompleteFlag("agent", agentcmd.Names)
 	conn.CompleteArgument(where.Names)
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {

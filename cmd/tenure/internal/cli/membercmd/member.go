@@ -69,7 +69,9 @@ func newList() *cobra.Command {
 		Args: command.NoArgs,
 	}
 	agent := cmd.Flags().String("agent", "", "only this agent's members")
-	watch, format, conn := command.AddWatchFlag(cmd), command.AddOutputFlag(cmd), command.AddConnectionFlags(cmd)
+	watch := command.AddWatchFlag(cmd)
+	format := command.AddOutputFlag(cmd)
+	conn := command.AddConnectionFlags(cmd)
 	conn.CompleteFlag("agent", agentcmd.Names)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		return conn.Use(func(client *agentclient.Client) error {
@@ -100,7 +102,9 @@ func newGet() *cobra.Command {
   tenure member get sync-eu/pod-2 -w`,
 		Args: oneMember,
 	}
-	watch, format, conn := command.AddWatchFlag(cmd), command.AddOutputFlag(cmd), command.AddConnectionFlags(cmd)
+	watch := command.AddWatchFlag(cmd)
+	format := command.AddOutputFlag(cmd)
+	conn := command.AddConnectionFlags(cmd)
 	conn.CompleteArgument(Names)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return conn.Use(func(client *agentclient.Client) error {

@@ -64,7 +64,8 @@ func parseKind(text string) (kind, group string) {
 
 // RunOn makes cmd take an object, and call act with it.
 func RunOn(cmd *cobra.Command, act func(client *agentclient.Client, object api.Object) error) {
-	where, conn := AddFlags(cmd), command.AddConnectionFlags(cmd)
+	where := AddFlags(cmd)
+	conn := command.AddConnectionFlags(cmd)
 	conn.CompleteArgument(where.Names)
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		object, err := where.Parse(args)

@@ -45,7 +45,8 @@ func newActivate() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		requestID, bar := cmp.Or(*id, rand.Text()), output.NewProgress(cmd.ErrOrStderr(), "Activating")
+		requestID := cmp.Or(*id, rand.Text())
+		bar := output.NewProgress(cmd.ErrOrStderr(), "Activating")
 		reply, err := activate(cmd.Context(), client, policy, *limit, requestID, bar)
 		bar.Erase()
 		if err != nil {

@@ -20,7 +20,9 @@ var changeView = output.View[*tenurev1.ObjectChange]{
 	Header: []string{"CLUSTER", "NAMESPACE", "OBJECT", "OLD-AGENT", "NEW-AGENT", "OLD-POLICY", "NEW-POLICY", "CONFIG"},
 	Name:   func(c *tenurev1.ObjectChange) string { return objectarg.Format(api.ObjectFromProto(c.GetObject())) },
 	Row: func(c *tenurev1.ObjectChange, _ time.Time) []string {
-		object, before, after, config := api.ObjectFromProto(c.GetObject()), c.GetBefore(), c.GetAfter(), "changed"
+		object := api.ObjectFromProto(c.GetObject())
+		before, after := c.GetBefore(), c.GetAfter()
+		config := "changed"
 		if proto.Equal(before.GetConfig(), after.GetConfig()) {
 			config = "same"
 		}

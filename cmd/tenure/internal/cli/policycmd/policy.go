@@ -69,7 +69,8 @@ func Parse(argument string) agentclient.PolicyName {
 
 // runOnPolicy makes cmd take a policy's name, and call act with it.
 func runOnPolicy(cmd *cobra.Command, act func(conn *command.Connection, client *agentclient.Client, policy agentclient.PolicyName) error) {
-	namespace, conn := cmd.Flags().StringP("namespace", "n", "", "the policy's namespace, unless its name gives one"), command.AddConnectionFlags(cmd)
+	namespace := cmd.Flags().StringP("namespace", "n", "", "the policy's namespace, unless its name gives one")
+	conn := command.AddConnectionFlags(cmd)
 	conn.CompleteArgument(Names)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if len(args) != 1 {
@@ -99,7 +100,9 @@ func newList() *cobra.Command {
 	var filter agentclient.PolicyFilter
 	cmd.Flags().StringVarP(&filter.Namespace, "namespace", "n", "", "only policies in this namespace")
 	cmd.Flags().StringVar(&filter.Agent, "agent", "", "only policies for this agent")
-	watch, format, conn := command.AddWatchFlag(cmd), command.AddOutputFlag(cmd), command.AddConnectionFlags(cmd)
+	watch := command.AddWatchFlag(cmd)
+	format := command.AddOutputFlag(cmd)
+	conn := command.AddConnectionFlags(cmd)
 	conn.CompleteFlag("agent", agentcmd.Names)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		return conn.Use(func(client *agentclient.Client) error {
@@ -123,7 +126,8 @@ func newGet() *cobra.Command {
   # Follow how many of its objects wait for its config
   tenure policy get prod/web -w`,
 	}
-	watch, format := command.AddWatchFlag(cmd), command.AddOutputFlag(cmd)
+	watch := command.AddWatchFlag(cmd)
+	format := command.AddOutputFlag(cmd)
 	runOnPolicy(cmd, func(conn *command.Connection, client *agentclient.Client, policy agentclient.PolicyName) error {
 		return command.PrintOrFollow(conn, *watch, *format, policyView, func(ctx context.Context) (*tenurev1.Policy, error) {
 			return client.GetPolicy(ctx, policy)

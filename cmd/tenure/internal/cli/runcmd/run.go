@@ -58,7 +58,8 @@ time to finish, or --grace if that is less, and are killed before the claim pass
   # Stop a routine run, and take its place
   tenure claim run Database/orders -n prod --agent restore --priority 10 --preempt -- ./restore.sh`,
 	}
-	where, run := objectarg.AddFlags(cmd), claimRun{conn: command.AddConnectionFlags(cmd)}
+	where := objectarg.AddFlags(cmd)
+	run := claimRun{conn: command.AddConnectionFlags(cmd)}
 	flags := cmd.Flags()
 	flags.StringVar(&run.agent, "agent", "", "the agent to claim for (required)")
 	flags.DurationVar(&run.wait, "wait", 0, "how long to wait for the object, a server, or the agent's turn to work")
@@ -112,9 +113,10 @@ func (r *claimRun) validate() error {
 	return nil
 }
 
-// checkTurn refuses a run whose turn cannot come. It comes before registering, which alone would take
-// a share from a SHARDED agent's workers. It also fails soon if no server answers, where a member would wait.
-func (r *claimRun) checkTurn(ctx context.Context, client *agentclient.Client) error {
+// checkAgent refuses a run that could never be granted the object. It must come before the member
+// registers, because a new member of a SHARDED agent takes a share of the objects from its workers.
+// It also fails soon if no server answers, whereas a member would wait for one.
+func (r *claimRun) checkAgent(ctx context.Context, client *agentclient.Client) error {
 	agent, err := client.GetAgent(ctx, r.agent)
 	if err != nil && !errors.Is(err, agentclient.ErrNotFound) {
 		return err
@@ -132,7 +134,7 @@ func (r *claimRun) run(cmd *cobra.Command, client *agentclient.Client) error {
 	defer func() { _ = interrupted() }()
 	wait := &runWait{cmd: cmd, conn: r.conn, until: time.Now().Add(r.wait)}
 
-	if err := wait.retry(waiting, func() error { return r.checkTurn(waiting, client) }); err != nil {
+	if err := wait.retry(waiting, func() error { return r.checkAgent(waiting, client) }); err != nil {
 		return cmp.Or(interrupted(), err)
 	}
 	lookalikes, _ := objectarg.FindLookalikes(waiting, client, r.object) // A run does not fail for want of a hint.
@@ -151,10 +153,11 @@ func (r *claimRun) run(cmd *cobra.Command, client *agentclient.Client) error {
 	defer deregister()
 
 	var code int
-	claim, err := r.hold(waiting, member, wait, func(claim *agentclient.Claim) (err error) {
-		if err = interrupted(); err == nil {
-			code, err = r.supervise(member, claim, signals)
+	claim, err := r.whileHolding(waiting, member, wait, func(claim *agentclient.Claim) (err error) {
+		if err := interrupted(); err != nil {
+			return err
 		}
+		code, err = r.supervise(member, claim, signals)
 		return err
 	})
 	if err := cmp.Or(interrupted(), err); err != nil {
@@ -195,8 +198,8 @@ func (r *claimRun) supervise(member *agentclient.Member, claim *agentclient.Clai
 	return code, err
 }
 
-// hold acquires the object and calls work, once at most, during which a drain does not release it.
-func (r *claimRun) hold(
+// whileHolding acquires the object, and calls work at most once. A drain does not release the object until work has returned.
+func (r *claimRun) whileHolding(
 	ctx context.Context, member *agentclient.Member, wait *runWait, work func(*agentclient.Claim) error,
 ) (held *agentclient.Claim, err error) {
 	if r.wait > 0 || !r.preempt { // otherwise the holder's drain sets the limit
@@ -209,7 +212,7 @@ func (r *claimRun) hold(
 		return work(claim)
 	}
 	for {
-		err = member.Do(ctx, r.object, granted, r.terms(wait.until)...)
+		err = member.Do(ctx, r.object, granted, r.acquireOptions(wait.until)...)
 		switch {
 		case held != nil:
 			return held, err
@@ -217,7 +220,7 @@ func (r *claimRun) hold(
 			return nil, r.conn.Unreachable("it stopped answering")
 		case errors.Is(err, agentclient.ErrLeaseEnded):
 			// An outage can end the lease during a long wait. Ask again under the next one.
-		case !wait.pause(ctx, err):
+		case !wait.pauseToRetry(ctx, err):
 			return nil, err
 		case errors.Is(err, agentclient.ErrMemberPaused):
 			wait.awaitActive(ctx, member)
@@ -225,7 +228,7 @@ func (r *claimRun) hold(
 	}
 }
 
-func (r *claimRun) terms(until time.Time) []agentclient.AcquireOption {
+func (r *claimRun) acquireOptions(until time.Time) []agentclient.AcquireOption {
 	options := []agentclient.AcquireOption{agentclient.Source(r.source), agentclient.Priority(r.priority)}
 	if r.wait > 0 { // with no wait at all, a preemption would stand for the whole drain
 		options = append(options, agentclient.Wait(max(time.Until(until), time.Nanosecond)))

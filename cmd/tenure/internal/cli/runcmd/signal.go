@@ -9,8 +9,9 @@ import (
 	"github.com/tenure-cp/tenure/cmd/tenure/internal/supervise"
 )
 
-// untilSignal returns a context that the first signal ends, unless that is only a notice. So does stop,
-// which leaves later signals in the channel. If one came, stop gives the exit code of a process that it ended.
+// untilSignal returns a context that ends at the first signal, or when stop is called. Signals such as
+// SIGWINCH, which end no process, do not count. After stop, signals stay in the channel for the command.
+// If a signal ended the context, stop returns an error with the exit code that a shell would give.
 func untilSignal(ctx context.Context, signals <-chan os.Signal) (_ context.Context, stop func() error) {
 	ctx, cancel := context.WithCancel(ctx)
 	result := make(chan error, 1)
@@ -28,7 +29,7 @@ func awaitSignal(ctx context.Context, signals <-chan os.Signal) error {
 	for {
 		select {
 		case sig := <-signals:
-			if !supervise.IsNotice(sig) {
+			if !supervise.IsInformational(sig) {
 				return command.ExitError(supervise.SignalCode(sig))
 			}
 		case <-ctx.Done():

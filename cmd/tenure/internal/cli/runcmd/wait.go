@@ -16,7 +16,7 @@ import (
 // retryPause is the least time between two tries of a waiting run.
 const retryPause = 200 * time.Millisecond
 
-// runWait spends a run's --wait on failures that can pass. The server itself waits for an object's
+// runWait spends a run's --wait on temporary failures. The server itself waits for an object's
 // owner, and the member for its name and for a server that it has reached before.
 type runWait struct {
 	cmd   *cobra.Command
@@ -29,32 +29,32 @@ type runWait struct {
 func (w *runWait) retry(ctx context.Context, try func() error) error {
 	for {
 		err := try()
-		if err == nil || !w.pause(ctx, err) {
+		if err == nil || !w.pauseToRetry(ctx, err) {
 			return err
 		}
 	}
 }
 
-// pause rests after a failure, and reports whether to try again.
-func (w *runWait) pause(ctx context.Context, err error) bool {
+// pauseToRetry reports whether to try again after a failure. If so, it pauses first.
+func (w *runWait) pauseToRetry(ctx context.Context, err error) bool {
 	failure, ok := errors.AsType[*api.Error](err)
-	if !ok || time.Until(w.until) <= 0 || !w.canPass(ctx, failure) {
+	if !ok || time.Until(w.until) <= 0 || !w.isTemporary(ctx, failure) {
 		return false
 	}
 	if failure.Reason != w.told {
 		w.told = failure.Reason
 		command.Note(w.cmd, "waiting up to %s: %v", time.Until(w.until).Round(time.Second), w.conn.Explain(err))
 	}
-	rest := max(failure.RetryAfter, retryPause) + rand.N(retryPause)
+	pause := max(failure.RetryAfter, retryPause) + rand.N(retryPause)
 	select {
-	case <-time.After(min(rest, time.Until(w.until))):
+	case <-time.After(min(pause, time.Until(w.until))):
 		return true
 	case <-ctx.Done():
 		return false
 	}
 }
 
-func (w *runWait) canPass(ctx context.Context, failure *api.Error) bool {
+func (w *runWait) isTemporary(ctx context.Context, failure *api.Error) bool {
 	switch failure.Reason {
 	case api.ReasonMemberPaused, api.ReasonRateLimited, api.ReasonQuotaExceeded, api.ReasonStoreFull:
 		return true

@@ -72,7 +72,8 @@ After restoring etcd itself from a snapshot, run only that last step with --new-
 					err = fmt.Errorf("restore %s: %w", args[0], err)
 				}
 			}
-			if bar.Erase(); err == nil {
+			bar.Erase()
+			if err == nil {
 				cmd.PrintErrf("a new epoch has begun; nothing is granted for %s\n", hold)
 			}
 			return err

@@ -44,7 +44,9 @@ shown with their members, and how many claims each holds.`,
 			return nil
 		},
 	}
-	watch, format, conn := command.AddWatchFlag(cmd), command.AddOutputFlag(cmd), command.AddConnectionFlags(cmd)
+	watch := command.AddWatchFlag(cmd)
+	format := command.AddOutputFlag(cmd)
+	conn := command.AddConnectionFlags(cmd)
 	cmd.ValidArgsFunction = conn.Completion(agentcmd.Names)
 	cmd.RunE = func(cmd *cobra.Command, agents []string) error {
 		return conn.Use(func(client *agentclient.Client) error {
@@ -75,7 +77,8 @@ type summary struct {
 
 func readSummary(ctx context.Context, client *agentclient.Client, agents []string) (s summary, err error) {
 	s.named = len(agents) > 0
-	if s.Status, err = client.Status(ctx, agents...); err != nil || !s.named {
+	s.Status, err = client.Status(ctx, agents...)
+	if err != nil || !s.named {
 		return s, err
 	}
 	for _, agent := range s.GetAgents() {
@@ -106,7 +109,8 @@ func (s summary) print(cmd *cobra.Command, format output.Format, oneOfMany bool)
 	return err
 }
 
-// followStatus goes by the page in every format, since the time and the revision move when nothing else does.
+// followStatus prints the status whenever it changes. Whatever the format, it compares the pages that
+// people read, because the other formats have a time and a revision, which change when nothing else does.
 func followStatus(cmd *cobra.Command, conn *command.Connection, client *agentclient.Client, format output.Format, agents []string) error {
 	ctx, stop := command.UntilInterrupted(cmd.Context())
 	defer stop()

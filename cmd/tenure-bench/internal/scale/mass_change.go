@@ -17,7 +17,7 @@ import (
 	"github.com/tenure-cp/tenure/store"
 )
 
-// inBatches calls do for the objects that an upheaval concerns, a full batch at a time.
+// inBatches calls do for a tenth as many objects as the fleet holds, a full batch at a time.
 func (r *run) inBatches(ctx context.Context, do func(ctx context.Context, first, count int) error) (perSecond float64, err error) {
 	const callers = 4
 	total := r.Claims / 10
@@ -34,8 +34,8 @@ func (r *run) acquireTenth(ctx context.Context, uid, kind string) (perSecond flo
 	})
 }
 
-// death lets the lease of a member with a tenth of the claims run out.
-func (r *run) death(ctx context.Context) error {
+// measureDeath lets the lease of a member with a tenth of the claims run out.
+func (r *run) measureDeath(ctx context.Context) error {
 	const kind = "Secret"
 	members := tenurev1.NewMemberServiceClient(r.server.Conn)
 	resp, err := members.Register(ctx, &tenurev1.RegisterRequest{Agent: "doomed", Ttl: durationpb.New(ttl)})
@@ -84,10 +84,10 @@ func (r *run) death(ctx context.Context) error {
 	if err := g.Wait(); err != nil {
 		return err
 	}
-	r.note("seconds to store the dead member's claims as free", time.Since(ended).Seconds())
-	r.judge(rig.AtMost("seconds from its lease's end to a rival's grant", granted.Sub(ended).Seconds(), 1))
-	r.judge(rig.AtMost("other callers' p99 against their usual",
-		r.note("ms p99 of an acquire meanwhile", rig.Quantile(during, 0.99))/r.note("ms p99 of an acquire before", rig.Quantile(usual, 0.99)), 3))
+	r.addFigure("seconds to store the dead member's claims as free", time.Since(ended).Seconds())
+	r.addTarget(rig.AtMost("seconds from its lease's end to a rival's grant", granted.Sub(ended).Seconds(), 1))
+	r.addTarget(rig.AtMost("other callers' p99 against their usual",
+		r.addFigure("ms p99 of an acquire meanwhile", rig.Quantile(during, 0.99))/r.addFigure("ms p99 of an acquire before", rig.Quantile(usual, 0.99)), 3))
 	return nil
 }
 
@@ -103,8 +103,8 @@ func (r *run) nextWrite(ctx context.Context, key string) (time.Time, error) {
 	return time.Time{}, errors.Join(fmt.Errorf("%s was not written", key), ctx.Err())
 }
 
-// policyMove gives a tenth as many objects to one agent, and then to another.
-func (r *run) policyMove(ctx context.Context) error {
+// measurePolicyMove gives a tenth as many objects to one agent, and then to another.
+func (r *run) measurePolicyMove(ctx context.Context) error {
 	const kind = "Service"
 	policies := tenurev1.NewPolicyServiceClient(r.server.Conn)
 	give := func(agent string) (moved int64, err error) {
@@ -136,13 +136,13 @@ func (r *run) policyMove(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	r.note("claims/s in batches of 1,000", batchRate)
+	r.addFigure("claims/s in batches of 1,000", batchRate)
 	began := time.Now()
 	moved, err := give("after")
 	if err == nil && moved != int64(r.Claims/10) {
 		err = fmt.Errorf("%d objects moved, not %d", moved, r.Claims/10)
 	}
-	rate := r.note("objects/s that a policy change moves", float64(moved)/time.Since(began).Seconds())
-	r.judge(rig.AtLeast("that against the batch rate", rate/batchRate, 0.5))
+	rate := r.addFigure("objects/s that a policy change moves", float64(moved)/time.Since(began).Seconds())
+	r.addTarget(rig.AtLeast("that against the batch rate", rate/batchRate, 0.5))
 	return err
 }
