@@ -114,8 +114,8 @@ func (f *Fence) controls(parent agentclient.Object, child metav1.Object) bool {
 	return f.identity(schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).GroupKind(), namespace, ref.Name).Canonical() == parent.Canonical()
 }
 
-// remember notes that the claimed object has carried its marks, which tells a later repair from an adoption.
-func (f *Fence) remember(claim *agentclient.Claim, m marks, obj metav1.Object) {
+// noteMarked notes that the claimed object has carried its marks, which tells a later repair from an adoption.
+func (f *Fence) noteMarked(claim *agentclient.Claim, m marks, obj metav1.Object) {
 	if m.forChild() || obj.GetUID() == "" {
 		return
 	}

@@ -46,10 +46,10 @@ type Config struct {
 
 // Fence marks one agent's objects in one cluster, and guards writes to them. It is safe for concurrent use.
 type Fence struct {
-	config  Config
-	plain   *http.Client // unfenced, for stamps and discovery
-	baseURL string
-	prefix  string // the path before /api, as a proxy or a kcp workspace has
+	config    Config
+	plain     *http.Client // unfenced, for stamps
+	discovery rest.Interface
+	prefix    string // the path before /api, as a proxy or a kcp workspace has
 
 	resources sync.Map // schema.GroupVersionKind to metav1.APIResource
 	marked    sync.Map // *agentclient.Claim to the types.UID of its object, for as long as the hold lasts
@@ -83,10 +83,11 @@ func NewFence(config Config) (*Fence, error) {
 	if err != nil {
 		return nil, fmt.Errorf("kube.Config.REST: %w", err)
 	}
-	return &Fence{
-		config: config, plain: plain,
-		baseURL: strings.TrimSuffix(base.String(), "/"), prefix: strings.TrimSuffix(base.Path, "/"),
-	}, nil
+	discovery, err := newDiscovery(config.REST, plain)
+	if err != nil {
+		return nil, fmt.Errorf("kube.Config.REST: %w", err)
+	}
+	return &Fence{config: config, plain: plain, discovery: discovery, prefix: strings.TrimSuffix(base.Path, "/")}, nil
 }
 
 // RESTConfig returns a config whose clients read as usual and fence every write.

@@ -13,7 +13,7 @@ const (
 	labelsPath  = "/metadata/labels"
 )
 
-// parseJSONPatch guards a patch with further operations, which come last and so have the last word.
+// parseJSONPatch guards a patch with further operations, which come last and so override those of the caller.
 func (p *payload) parseJSONPatch(body []byte, labelled bool) error {
 	var operations []fields
 	if err := json.Unmarshal(body, &operations); err != nil {
@@ -51,7 +51,8 @@ func (p *payload) parseJSONPatch(body []byte, labelled bool) error {
 		for _, label := range markLabels {
 			// Removing what is absent is an error, so an unwanted mark is added first.
 			path := labelsPath + "/" + strings.ReplaceAll(label, "/", "~1")
-			if all = append(all, add(path, encode(v.marks[label]))); v.marks[label] == "" {
+			all = append(all, add(path, encode(v.marks[label])))
+			if v.marks[label] == "" {
 				all = append(all, fields{"op": encode("remove"), "path": encode(path)})
 			}
 		}

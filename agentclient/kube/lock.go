@@ -38,12 +38,12 @@ type Lock struct {
 	agent    string
 	identity string
 
-	mu        sync.Mutex
-	seat      *seat       // nil while this process has no member
-	until     time.Time   // before this, the elector may believe that it leads
-	faltered  error       // why the last renewal failed, if it did
-	cancelled func() bool // whether the context of that renewal has been cancelled since
-	deadline  time.Time   // of the context that the elector runs in, if it has one
+	mu         sync.Mutex
+	member     *lockMember // nil while this process has no member
+	leadsUntil time.Time   // before this, the elector may believe that it leads
+	renewErr   error       // why the last renewal failed, if it did
+	cancelled  func() bool // whether the context of that renewal has been cancelled since
+	deadline   time.Time   // of the context that the elector runs in, if it has one
 }
 
 var _ resourcelock.Interface = (*Lock)(nil)
@@ -89,9 +89,9 @@ func (l *Lock) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []b
 func (l *Lock) holder(ctx context.Context) (string, error) {
 	// With ReleaseOnCancel, an elector that has failed to renew reads and releases the lock before it
 	// stops its work. An error at once keeps it both from waiting for a server and from releasing.
-	if time.Now().Before(l.until) {
-		if l.faltered != nil && !l.electorEnded() {
-			return l.identity, l.faltered
+	if time.Now().Before(l.leadsUntil) {
+		if l.renewErr != nil && !l.electorEnded() {
+			return l.identity, l.renewErr
 		}
 		return l.identity, nil
 	}
@@ -103,8 +103,8 @@ func (l *Lock) holder(ctx context.Context) (string, error) {
 		return "", fmt.Errorf("read %s: %w", l.object(), err)
 	case claim.GetAgent() != "" && claim.GetAgent() != l.agent:
 		return claim.GetAgent() + "/" + claim.GetMemberName(), nil
-	case claim.GetMemberName() == l.identity && !l.seat.holds(claim):
-		return l.identity + "/" + claim.GetMemberUid(), nil // a namesake, such as this pod before a restart
+	case claim.GetMemberName() == l.identity && !l.member.holds(claim):
+		return l.identity + "/" + claim.GetMemberUid(), nil // another member of the same name, such as this pod before a restart
 	default:
 		return claim.GetMemberName(), nil
 	}
@@ -138,8 +138,8 @@ func (l *Lock) Update(ctx context.Context, record resourcelock.LeaderElectionRec
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if record.HolderIdentity == "" {
-		l.until = time.Time{}
-		return l.leave(ctx)
+		l.leadsUntil = time.Time{}
+		return l.deregister(ctx)
 	}
 	// The elector counts from when a renewal returns, and the server from when it arrives. So
 	// the time that one may take is bounded, and added to the TTL.
@@ -148,31 +148,32 @@ func (l *Lock) Update(ctx context.Context, record resourcelock.LeaderElectionRec
 	bounded, cancel := context.WithTimeout(ctx, allowance)
 	defer cancel()
 	link := l.client.Conn().(*failover.Conn).Link()
-	leading := time.Now().Before(l.until)
+	leading := time.Now().Before(l.leadsUntil)
 	l.noteDeadline(ctx, leading)
 	if err := l.renew(bounded, duration+allowance, leading); err != nil {
 		if status.Code(err) == codes.DeadlineExceeded {
 			link.Leave() // a silent server must not take up all of the elector's tries
 		}
-		l.faltered = fmt.Errorf("lead as %q: %w", l.identity, err)
+		l.renewErr = fmt.Errorf("lead as %q: %w", l.identity, err)
 		l.cancelled = func() bool { return errors.Is(ctx.Err(), context.Canceled) }
 		if !leading && l.electorEnded() {
 			// The object may have been granted, and an elector that never led releases nothing.
-			parting, cancel := context.WithTimeout(context.WithoutCancel(ctx), allowance)
+			leaving, cancel := context.WithTimeout(context.WithoutCancel(ctx), allowance)
 			defer cancel()
-			return errors.Join(l.faltered, l.leave(parting))
+			return errors.Join(l.renewErr, l.deregister(leaving))
 		}
-		return l.faltered
+		return l.renewErr
 	}
-	l.until, l.faltered = time.Now().Add(duration), nil
+	l.leadsUntil = time.Now().Add(duration)
+	l.renewErr = nil
 	return nil
 }
 
 func (l *Lock) renew(ctx context.Context, ttl time.Duration, leading bool) error {
-	if l.seat == nil {
-		l.seat = newSeat(l.client, l.agent, l.identity, ttl)
+	if l.member == nil {
+		l.member = newLockMember(l.client, l.agent, l.identity, ttl)
 	}
-	err := l.seat.secure(ctx, l.object())
+	err := l.member.acquireOrRenew(ctx, l.object())
 	refusal, answered := api.AsError(err)
 	if !answered || retry.Transient(err) {
 		return err
@@ -180,15 +181,15 @@ func (l *Lock) renew(ctx context.Context, ttl time.Duration, leading bool) error
 	if leading {
 		return refusal // leaving would free the object while the elector still works
 	}
-	return errors.Join(refusal, l.leave(ctx))
+	return errors.Join(refusal, l.deregister(ctx))
 }
 
-// leave ends the member, and its hold with it. If that fails, its lease runs out.
-func (l *Lock) leave(ctx context.Context) error {
-	seat := l.seat
-	if seat == nil {
+// deregister ends the member, and its hold with it. If that fails, its lease runs out.
+func (l *Lock) deregister(ctx context.Context) error {
+	member := l.member
+	if member == nil {
 		return nil
 	}
-	l.seat = nil
-	return seat.leave(ctx)
+	l.member = nil
+	return member.deregister(ctx)
 }

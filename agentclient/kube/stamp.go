@@ -2,18 +2,12 @@ package kube
 
 import (
 	"context"
-	"encoding/json"
-	"fmt"
 	"net/http"
-	"net/url"
 	"reflect"
-	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	kjson "k8s.io/apimachinery/pkg/util/json"
-	"k8s.io/client-go/rest"
 
 	"github.com/tenure-cp/tenure/agentclient"
 )
@@ -38,7 +32,7 @@ func (f *Fence) Stamp(ctx context.Context, obj Object) error {
 	}
 	want := f.marksFor(claim, id)
 	if want.on(obj) && f.Owns(obj) && claim.Context().Err() == nil {
-		f.remember(claim, want, obj)
+		f.noteMarked(claim, want, obj)
 		return nil
 	}
 	target, err := f.locate(ctx, obj)
@@ -46,7 +40,7 @@ func (f *Fence) Stamp(ctx context.Context, obj Object) error {
 		return err
 	}
 	for attempt := 1; ; attempt++ {
-		_, stamped, err := f.secure(ctx, claim, target, false)
+		_, stamped, err := f.readAndStamp(ctx, claim, target, false)
 		switch {
 		case err == nil:
 			reflect.ValueOf(obj).Elem().SetZero() // decoding would merge maps
@@ -67,9 +61,14 @@ type version struct {
 	marks marks // what admit asked for
 }
 
-// secure reads an object, admits the writer, and stamps the object unless that is done or this is a dry run.
-// It returns the resourceVersion that it read, and the version that the next write must be guarded by.
-func (f *Fence) secure(ctx context.Context, claim *agentclient.Claim, target remote, dryRun bool) (read string, v version, err error) {
+// readAndStamp reads an object, checks that the holder of claim may write to it, and stamps it unless
+// it has the marks already or this is a dry run. It returns the resourceVersion that it read, and the
+// version that the next write must be guarded by.
+//
+// The order is what fences out a former holder. The token is checked after the read, and the stamp carries
+// the resourceVersion of that read. If a later holder stamps in between, this stamp fails with a conflict,
+// and the next attempt finds that its token is stale.
+func (f *Fence) readAndStamp(ctx context.Context, claim *agentclient.Claim, target remote, dryRun bool) (read string, v version, err error) {
 	if v, err = target.object(ctx, http.MethodGet, nil); err != nil {
 		return "", v, err
 	}
@@ -84,7 +83,7 @@ func (f *Fence) secure(ctx context.Context, claim *agentclient.Claim, target rem
 				return read, v, err
 			}
 		}
-		f.remember(claim, want, &v)
+		f.noteMarked(claim, want, &v)
 	}
 	v.marks = want
 	return read, v, nil
@@ -98,56 +97,4 @@ func stampPatch(v version, want marks) []byte {
 	return encode(fields{"metadata": encode(fields{
 		"uid": encode(v.UID), "resourceVersion": encode(v.ResourceVersion), "labels": encode(labels),
 	})})
-}
-
-// locate finds obj's URL. It asks discovery about one group and version, so no other group's outage matters.
-func (f *Fence) locate(ctx context.Context, obj Object) (remote, error) {
-	kind, err := f.kindOf(obj)
-	if err != nil {
-		return remote{}, err
-	}
-	for _, segment := range []string{obj.GetNamespace(), obj.GetName()} {
-		if problems := rest.IsValidPathSegmentName(segment); len(problems) > 0 {
-			return remote{}, fmt.Errorf("%q is no name in Kubernetes: it %s", segment, problems[0])
-		}
-	}
-	target := remote{send: f.plain.Do, url: f.baseURL + "/apis/" + kind.GroupVersion().String()}
-	if kind.Group == "" {
-		target.url = f.baseURL + "/api/" + kind.Version
-	}
-	resource, err := f.resourceOf(ctx, target, kind)
-	if err != nil {
-		return remote{}, err
-	}
-	if resource.Namespaced != (obj.GetNamespace() != "") {
-		return remote{}, fmt.Errorf("%s %q has namespace %q; give one exactly if its kind is namespaced", kind.Kind, obj.GetName(), obj.GetNamespace())
-	}
-	if resource.Namespaced {
-		target.url += "/namespaces/" + url.PathEscape(obj.GetNamespace())
-	}
-	target.url += "/" + resource.Name + "/" + url.PathEscape(obj.GetName())
-	return target, nil
-}
-
-func (f *Fence) resourceOf(ctx context.Context, discovery remote, kind schema.GroupVersionKind) (metav1.APIResource, error) {
-	known, _ := f.resources.Load(kind)
-	if resource, ok := known.(metav1.APIResource); ok {
-		return resource, nil
-	}
-	var list metav1.APIResourceList
-	body, err := discovery.call(ctx, http.MethodGet, nil)
-	if err == nil {
-		err = json.Unmarshal(body, &list)
-	}
-	// A missing group is not passed on as NotFound, which would say that the object was deleted.
-	if err != nil && !apierrors.IsNotFound(err) {
-		return metav1.APIResource{}, fmt.Errorf("discover %s: %w", kind.GroupVersion(), err)
-	}
-	for _, resource := range list.APIResources {
-		if resource.Kind == kind.Kind && !strings.Contains(resource.Name, "/") {
-			f.resources.Store(kind, resource)
-			return resource, nil
-		}
-	}
-	return metav1.APIResource{}, fmt.Errorf("the cluster serves no %s in %s; install its definition", kind.Kind, kind.GroupVersion())
 }

@@ -37,7 +37,7 @@ func (w *write) change() (*http.Response, error) {
 		tried    string
 	)
 	for range maxAttempts {
-		read, v, err := w.fence.secure(w.req.Context(), w.claim, w.target(), w.payload.dryRun)
+		read, v, err := w.fence.readAndStamp(w.req.Context(), w.claim, w.target(), w.payload.dryRun)
 		var resp *http.Response
 		switch {
 		case apierrors.IsConflict(err):
@@ -95,7 +95,7 @@ func (w *write) create(resourceVersion string) (*http.Response, error) {
 	}
 	var made metav1.PartialObjectMetadata
 	if kjson.Unmarshal(body, &made) == nil {
-		w.fence.remember(w.claim, want, &made)
+		w.fence.noteMarked(w.claim, want, &made)
 	}
 	return resp, nil
 }

@@ -42,10 +42,10 @@ type Guard struct {
 	kind      agentclient.Object // with no namespace or name
 	acquire   []agentclient.AcquireOption
 
-	watched atomic.Bool
-	ledger  ledger
-	cached  sync.Map // reconcile.Request to the types.UID that the reconciler last found in the cache
-	held    sync.Map // reconcile.Request to its *agentclient.Claim, for as long as the hold lasts
+	watched  atomic.Bool
+	waitlist waitlist
+	cached   sync.Map // reconcile.Request to the types.UID that the reconciler last found in the cache
+	held     sync.Map // reconcile.Request to its *agentclient.Claim, for as long as the hold lasts
 }
 
 // Guard returns a guard for the controller of a kind. Pass the same object as to the builder's For.
@@ -64,7 +64,8 @@ func (m *Member) Guard(kind client.Object, options Options) (*Guard, error) {
 	}
 	g := &Guard{
 		member: m, fence: fence, prototype: kind,
-		acquire: slices.Clone(options.Acquire), ledger: ledger{entries: map[reconcile.Request]entry{}},
+		acquire:  slices.Clone(options.Acquire),
+		waitlist: waitlist{entries: map[reconcile.Request]waitEntry{}},
 	}
 	if m.config.Mode == tenurev1.Agent_SHARDED {
 		g.acquire = append(g.acquire, agentclient.Sticky()) // the server shares out no others
@@ -83,6 +84,7 @@ func (m *Member) Guard(kind client.Object, options Options) (*Guard, error) {
 
 func (g *Guard) newObject() client.Object { return g.prototype.DeepCopyObject().(client.Object) }
 
+// noteHold remembers a claim until its hold ends.
 func (g *Guard) noteHold(request reconcile.Request, claim *agentclient.Claim) {
 	if before, _ := g.held.Swap(request, claim); before != claim {
 		context.AfterFunc(claim.Context(), func() { g.held.CompareAndDelete(request, claim) })

@@ -46,7 +46,7 @@ func (f *fleet) add(name string) {
 				// Some objects are always at work, and slow to stop, so that every handover meets a running call.
 				select {
 				case <-ctx.Done():
-					f.linger(ctx)
+					f.stopSlowly(ctx)
 				case <-time.After(20 * time.Millisecond):
 				}
 				f.exit(name, request.Name, err)
@@ -58,8 +58,8 @@ func (f *fleet) add(name string) {
 	})
 }
 
-// linger is slow to stop. The next holder may be slower still to start, so it also asks whether there is one.
-func (f *fleet) linger(ctx context.Context) {
+// stopSlowly delays the end of a reconcile. The next holder may be slower still to start, so it also asks whether there is one.
+func (f *fleet) stopSlowly(ctx context.Context) {
 	time.Sleep(100 * time.Millisecond)
 	claim := ctrl.ClaimFrom(ctx)
 	if errors.Is(context.Cause(ctx), agentclient.ErrLeaseEnded) {
@@ -83,7 +83,8 @@ func (f *fleet) exit(replica, object string, err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	delete(f.running, object)
-	if f.calls++; err == nil {
+	f.calls++
+	if err == nil {
 		f.last[object] = replica
 	}
 }
@@ -109,8 +110,8 @@ func (f *fleet) edit(want string) error {
 	return f.each(5, func(object *corev1.ConfigMap) error { return f.user.Patch(f.Context(), object, patch) })
 }
 
-// settle waits until the named replicas hold fair shares, and each has done the work of all of its own.
-func (f *fleet) settle(names ...string) {
+// awaitShares waits until the named replicas hold fair shares, and each has done the work of all of its own.
+func (f *fleet) awaitShares(names ...string) {
 	f.Helper()
 	f.await(fmt.Sprint(names, " have reconciled their shares"), func() bool {
 		time.Sleep(200 * time.Millisecond) // each look is costly, and competes with the replicas
@@ -126,7 +127,8 @@ func (f *fleet) settle(names ...string) {
 			}
 		}
 		for _, name := range names {
-			if total += shares[name]; shares[name] < fleetObjects/len(names)*3/4 {
+			total += shares[name]
+			if shares[name] < fleetObjects/len(names)*3/4 {
 				return false
 			}
 		}
@@ -153,14 +155,14 @@ func TestReplicasShareObjectsThroughAKillAndARollingRestart(t *testing.T) {
 		object.Data = map[string]string{"want": "1"}
 		return f.user.Create(t.Context(), object)
 	}))
-	f.settle("a", "b", "c")
+	f.awaitShares("a", "b", "c")
 
 	// Worse than a crash: it tells nobody, and can still reach Kubernetes.
 	f.replicas["c"].proxy.Drop()
 	f.must(f.edit("2"))
-	f.settle("a", "b")
+	f.awaitShares("a", "b")
 	f.add("d")
-	f.settle("a", "b", "d")
+	f.awaitShares("a", "b", "d")
 
 	var editing errgroup.Group
 	editing.Go(func() error { return f.edit("3") })
@@ -169,7 +171,7 @@ func TestReplicasShareObjectsThroughAKillAndARollingRestart(t *testing.T) {
 		f.replicas[name].stop()
 	}
 	f.must(editing.Wait())
-	f.settle("a2", "b2", "d2")
+	f.awaitShares("a2", "b2", "d2")
 
 	// A reconcile that read a stale cache may still be sending a write that Kubernetes will refuse.
 	var writes int64
@@ -209,7 +211,8 @@ func (f *fleet) revision() int64 {
 	f.must(err)
 	for {
 		message, err := stream.Recv()
-		if f.must(err); message.GetRevision() > 0 {
+		f.must(err)
+		if message.GetRevision() > 0 {
 			return message.GetRevision()
 		}
 	}

@@ -57,10 +57,10 @@ func (g *Guard) followHolds(ctx context.Context, q queue) error {
 		if err != nil {
 			return err
 		}
-		// The wrapper's own acquires and releases are no news, and would have it take an absent object over and over.
+		// The wrapper's own acquires and releases need no requeue, which would have it take an absent object over and over.
 		own := hold.Type == agentclient.Gained && hold.Reason == tenurev1.Claim_ACQUIRED || errors.Is(hold.Cause, agentclient.ErrReleased)
 		if request, ours := g.requestFor(hold.Object); ours && !own {
-			g.ledger.tell(request)
+			g.waitlist.noteChange(request)
 			q.Add(request)
 		}
 	}
@@ -79,12 +79,12 @@ func (g *Guard) followClaims(ctx context.Context, q queue) error {
 		case change.Type == agentclient.Synced: // a snapshot does not show what came free before it
 			g.requeueWaiting(q)
 		case change.Type == agentclient.Removed:
-			if g.ledger.tell(request) {
+			if g.waitlist.noteChange(request) {
 				q.Add(request)
 			}
 		case change.Claim.GetState() == tenurev1.Claim_RESERVED && change.Claim.GetAgent() == g.member.config.Agent:
 			// If the object was deleted while nobody held it, this is all that is left to tell of it.
-			g.ledger.tell(request)
+			g.waitlist.noteChange(request)
 			q.Add(request)
 		}
 	}
@@ -100,7 +100,7 @@ func (g *Guard) followActivity(ctx context.Context, q queue) error {
 }
 
 func (g *Guard) requeueWaiting(q queue) {
-	for _, request := range g.ledger.tellAll() {
+	for _, request := range g.waitlist.noteChangeOfAll() {
 		q.Add(request)
 	}
 }

@@ -35,24 +35,30 @@ func (g *Guard) Wrap(inner reconcile.Reconciler) reconcile.Reconciler {
 		if !g.watched.Load() {
 			return reconcile.Result{}, reconcile.TerminalError(errUnwatched)
 		}
-		t := &turn{Guard: g, request: request, inner: inner}
-		err := t.take(ctx)
-		return t.result, err
+		c := &guardedCall{Guard: g, request: request, inner: inner}
+		err := c.run(ctx)
+		return c.result, err
 	})
 }
 
-// turn is one request's way through a guard.
-type turn struct {
+// guardedCall is one call of a wrapped reconciler. It goes through these steps, and may stop at each:
+//
+//  1. Read the object from Kubernetes (observe).
+//  2. Decide whether to ask Tenure for it (shouldAsk).
+//  3. Acquire it, or put it on the waitlist (acquireAndReconcile).
+//  4. Stamp it, and wait for the cache to show the stamp (stamp).
+//  5. Call the user's reconciler, and give up the claim if the object is gone (reconcileHeld).
+type guardedCall struct {
 	*Guard
 	request reconcile.Request
 	inner   reconcile.Reconciler
-	sighting
+	observation
 	result reconcile.Result
 }
 
-func (t *turn) take(ctx context.Context) (err error) {
-	t.sighting, err = t.look(ctx, t.request)
-	if errors.Is(err, errOutOfReach) {
+func (c *guardedCall) run(ctx context.Context) (err error) {
+	c.observation, err = c.observe(ctx, c.request)
+	if errors.Is(err, errUnreadable) {
 		// Its claim stays, since it may be for another of the agent's processes.
 		log.FromContext(ctx).Info("Skipping the object", "reason", err.Error())
 		return nil
@@ -60,40 +66,34 @@ func (t *turn) take(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	refused, stands := t.ledger.ask(t.request)
-	ask := true
-	switch interest := t.interestIn(t.sighting); {
-	case interest != unwanted && stands:
-		return nil
-	case interest == stamped:
-		ask, err = t.stampStands(ctx)
-	case interest == unwanted && (t.object != nil || refused):
-		// An absent object that nobody else was known to have is reconciled, as it would be with no guard.
-		ask, err = t.oursAnyway(ctx)
-	}
+	ask, err := c.shouldAsk(ctx)
 	if !ask {
 		return err
 	}
+	return c.acquireAndReconcile(ctx)
+}
+
+func (c *guardedCall) acquireAndReconcile(ctx context.Context) error {
 	began := false
-	err = t.member.Do(ctx, t.objectFor(t.request), func(ctx context.Context, claim *agentclient.Claim) error {
+	err := c.member.Do(ctx, c.objectFor(c.request), func(ctx context.Context, claim *agentclient.Claim) error {
 		began = true
-		t.noteHold(t.request, claim)
-		t.ledger.answer(t.request, false)
-		err := t.work(kube.WithClaim(context.WithValue(ctx, claimKey{}, claim), claim), claim)
+		c.noteHold(c.request, claim)
+		c.waitlist.remove(c.request)
+		err := c.reconcileHeld(kube.WithClaim(context.WithValue(ctx, claimKey{}, claim), claim), claim)
 		if cause := context.Cause(claim.Context()); err != nil && cause != nil && !errors.Is(cause, agentclient.ErrReleased) {
 			log.FromContext(ctx).V(1).Info("The hold ended during a reconcile; the next holder goes on", "cause", cause, "error", err)
 			return nil
 		}
 		return err
-	}, t.acquire...)
+	}, c.acquire...)
 	switch {
 	case began:
 		return err
 	case errors.Is(err, agentclient.ErrClaimHeld), errors.Is(err, agentclient.ErrMemberPaused):
-		t.wait(ctx, err.Error())
+		c.waitForChange(ctx, err.Error())
 		return nil
 	default:
-		t.ledger.tell(t.request) // no answer came, so the next turn must ask again
+		c.waitlist.noteChange(c.request) // no answer came, so the next reconcile must ask again
 		return ignoreStopped(err)
 	}
 }
@@ -105,78 +105,82 @@ func ignoreStopped(err error) error {
 	return err
 }
 
-// wait leaves the object alone until the source has news of it.
-func (t *turn) wait(ctx context.Context, reason string) {
+// waitForChange leaves the object alone until the source sees its claim change.
+func (c *guardedCall) waitForChange(ctx context.Context, reason string) {
 	log.FromContext(ctx).V(1).Info("Waiting for the object", "reason", reason)
-	t.cached.Delete(t.request)
-	t.ledger.answer(t.request, true)
+	c.cached.Delete(c.request)
+	c.waitlist.noteRefusal(c.request)
 }
 
-// pass leaves the object to others. It is remembered, so that its deletion is left to them too.
-func (t *turn) pass() {
-	t.ledger.answer(t.request, true)
-	t.ledger.tell(t.request) // a change to the object may make it wanted
+// leaveToOthers skips the object. It stays on the waitlist, so that its deletion is left to others too.
+func (c *guardedCall) leaveToOthers() {
+	c.waitlist.noteRefusal(c.request)
+	c.waitlist.noteChange(c.request) // a change to the object may make it wanted
 }
 
-// work runs under the claim.
-func (t *turn) work(ctx context.Context, claim *agentclient.Claim) (err error) {
-	if t.object != nil {
-		if ready, err := t.stamp(ctx, claim); !ready {
+// reconcileHeld runs the user's reconciler under the claim.
+func (c *guardedCall) reconcileHeld(ctx context.Context, claim *agentclient.Claim) (err error) {
+	if c.object != nil {
+		if ready, err := c.stamp(ctx, claim); !ready {
 			return err
 		}
 	}
-	t.result, err = t.inner.Reconcile(ctx, t.request)
-	if err != nil && !errors.Is(err, reconcile.TerminalError(nil)) || err == nil && !t.result.IsZero() || t.inCache {
+	c.result, err = c.inner.Reconcile(ctx, c.request)
+	retries := err != nil && !errors.Is(err, reconcile.TerminalError(nil))
+	requeues := err == nil && !c.result.IsZero()
+	if retries || requeues || c.inCache {
 		return err
 	}
-	// The reconciler has done with an object that it could not find. It may have made one meanwhile.
-	now, lookErr := t.look(ctx, t.request)
-	if lookErr == nil && !now.inCache && (now.object == nil || t.object != nil) {
-		lookErr = t.disown(ctx, claim)
+	// The reconciler has finished with an object that it could not find. It may have made one meanwhile.
+	now, disownErr := c.observe(ctx, c.request)
+	if disownErr == nil && !now.inCache && (now.object == nil || c.object != nil) {
+		disownErr = c.disown(ctx, claim)
 	}
-	if lookErr != nil {
-		return lookErr // alone, since a terminal error beside it would stop the retry
+	if disownErr != nil {
+		return disownErr // alone, since a terminal error beside it would stop the retry
 	}
 	return err
 }
 
-// stamp reports whether the reconciler may run. That waits for the cache to show the stamp, and so all that former holders wrote.
-func (t *turn) stamp(ctx context.Context, claim *agentclient.Claim) (ready bool, err error) {
-	version := t.object.GetResourceVersion()
-	switch err := t.writeStamp(ctx); {
+// stamp marks the object as this holder's, and reports whether the reconciler may run. A new stamp
+// changes the object, so the request is requeued until the cache shows it. By then the cache also shows
+// all that former holders wrote to the object, since the stamp fences out their later writes.
+func (c *guardedCall) stamp(ctx context.Context, claim *agentclient.Claim) (ready bool, err error) {
+	version := c.object.GetResourceVersion()
+	switch err := c.writeStamp(ctx); {
 	case errors.Is(err, kube.ErrNotOurs):
 		log.FromContext(ctx).Info("Leaving the object to others", "reason", err.Error())
-		t.pass()
-		return false, t.disown(ctx, claim)
+		c.leaveToOthers()
+		return false, c.disown(ctx, claim)
 	case err != nil && !apierrors.IsNotFound(err):
 		return false, fmt.Errorf("stamp %s: %w", claim.Object(), err)
-	case err != nil, t.object.GetResourceVersion() != version:
-		t.cached.Delete(t.request)
-		t.result.RequeueAfter = cacheDelay
+	case err != nil, c.object.GetResourceVersion() != version:
+		c.cached.Delete(c.request)
+		c.result.RequeueAfter = cacheDelay
 		return false, nil
-	case t.inCache:
-		t.cached.Store(t.request, t.object.GetUID())
+	case c.inCache:
+		c.cached.Store(c.request, c.object.GetUID())
 		return true, nil
 	}
 	// An object that has left the cache's selector is as good as deleted. One that has yet to arrive must not look so.
-	if uid, _ := t.cached.Load(t.request); uid == t.object.GetUID() {
+	if uid, _ := c.cached.Load(c.request); uid == c.object.GetUID() {
 		return true, nil
 	}
-	t.result.RequeueAfter = uncachedDelay
+	c.result.RequeueAfter = uncachedDelay
 	return false, nil
 }
 
-// writeStamp only rehearses the stamp in a dry run, with an empty patch that the fence judges in the same way.
-func (t *turn) writeStamp(ctx context.Context) error {
-	if !t.dryRun {
-		return t.fence.Stamp(ctx, t.object)
+// writeStamp stamps the object. A dry run sends an empty patch instead, which the fence accepts or refuses in the same way.
+func (c *guardedCall) writeStamp(ctx context.Context) error {
+	if !c.dryRun {
+		return c.fence.Stamp(ctx, c.object)
 	}
-	scratch := t.object.DeepCopyObject().(client.Object)
-	return t.client.Patch(ctx, scratch, client.RawPatch(types.MergePatchType, []byte("{}")))
+	scratch := c.object.DeepCopyObject().(client.Object)
+	return c.client.Patch(ctx, scratch, client.RawPatch(types.MergePatchType, []byte("{}")))
 }
 
-func (t *turn) disown(ctx context.Context, claim *agentclient.Claim) error {
-	t.cached.Delete(t.request)
+func (c *guardedCall) disown(ctx context.Context, claim *agentclient.Claim) error {
+	c.cached.Delete(c.request)
 	if claim.Policy() != (agentclient.PolicyName{}) {
 		return nil // it ends when the object's reporter forgets it
 	}

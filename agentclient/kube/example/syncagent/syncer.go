@@ -73,15 +73,15 @@ func (s *syncer) run(ctx context.Context, endpoints []string, cluster *rest.Conf
 	factory.Start(ctx.Done())
 	factory.WaitForCacheSync(ctx.Done())
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
-		if err := s.pass(ctx); err != nil && ctx.Err() == nil {
+		if err := s.syncOnce(ctx); err != nil && ctx.Err() == nil {
 			s.log.Error("sync", "error", err)
 		}
 	}, s.interval)
 	return group.Wait()
 }
 
-// pass brings the cluster in line with the folder. One object's failure holds up no other.
-func (s *syncer) pass(ctx context.Context) error {
+// syncOnce brings the cluster in line with the folder. One object's failure delays no other.
+func (s *syncer) syncOnce(ctx context.Context) error {
 	files, err := os.ReadDir(s.source)
 	if err != nil {
 		return err
