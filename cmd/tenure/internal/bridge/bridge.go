@@ -62,8 +62,8 @@ type Bridge struct {
 	discovery rest.Interface
 	dynamic   dynamic.Interface
 	events    corev1client.EventsGetter
-	board     *board
-	served    map[Resource]*atomic.Pointer[pass] // nil between passes
+	health    *health
+	served    map[Resource]*atomic.Pointer[resourceSync] // nil until a full list has been reported, and after its watch has ended
 }
 
 // New checks config and returns a bridge, which does nothing until [Bridge.Run].
@@ -75,14 +75,14 @@ func New(config Config) (_ *Bridge, err error) {
 	if config.Agent == "" {
 		config.Agent = agentFor(config.Cluster)
 	}
-	b := &Bridge{config: config, served: map[Resource]*atomic.Pointer[pass]{}}
+	b := &Bridge{config: config, served: map[Resource]*atomic.Pointer[resourceSync]{}}
 	names := sets.New[string]()
 	for _, resource := range config.Resources {
 		if names.Has(resource.String()) {
 			return nil, api.Invalid("resources", "names %s twice; give it once", resource)
 		}
 		names.Insert(resource.String())
-		b.served[resource] = new(atomic.Pointer[pass])
+		b.served[resource] = new(atomic.Pointer[resourceSync])
 	}
 	if b.ignored, err = ignoring(config.IgnoreKeys); err != nil {
 		return nil, err
@@ -93,7 +93,7 @@ func New(config Config) (_ *Bridge, err error) {
 	if err != nil {
 		return nil, err
 	}
-	b.board = &board{member: b.member, log: config.Logger}
+	b.health = &health{member: b.member, log: config.Logger}
 	if err := b.connect(); err != nil {
 		return nil, fmt.Errorf("kubeconfig: %w", err)
 	}
@@ -125,7 +125,7 @@ func (b *Bridge) connect() (err error) {
 // ctx ends. It waits out every fault of the cluster, and fails only if it cannot register or listen.
 func (b *Bridge) Run(ctx context.Context, listener net.Listener) error {
 	b.config.Logger.InfoContext(ctx, "bridge started", "cluster", b.config.Cluster, "agent", b.config.Agent, "http", listener.Addr().String())
-	server := &http.Server{Handler: b.board.handler(), ReadHeaderTimeout: 10 * time.Second}
+	server := &http.Server{Handler: b.health.handler(), ReadHeaderTimeout: 10 * time.Second}
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return b.member.Start(ctx) })
 	group.Go(func() error {
@@ -150,11 +150,11 @@ func (b *Bridge) work(ctx context.Context, _ int64) error {
 	}
 	for _, task := range b.config.Tasks {
 		jobs = append(jobs, Task{task.Name, func(ctx context.Context) error {
-			b.board.show(task.Name, nil)
+			b.health.noteResult(task.Name, nil)
 			return task.Run(ctx)
 		}})
 	}
-	b.board.activate(jobs)
+	b.health.activate(jobs)
 	var running sync.WaitGroup
 	for _, job := range jobs {
 		running.Go(func() { b.keepRunning(ctx, job) })
@@ -163,7 +163,7 @@ func (b *Bridge) work(ctx context.Context, _ int64) error {
 		running.Go(func() { b.announceConflicts(ctx) })
 	}
 	running.Wait()
-	b.board.standBy()
+	b.health.standBy()
 	b.config.Logger.InfoContext(ctx, "this replica is no longer active")
 	return ctx.Err()
 }

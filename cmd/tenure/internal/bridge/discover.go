@@ -3,13 +3,13 @@ package bridge
 import (
 	"context"
 	"fmt"
-	"path"
 	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/dynamic"
 )
 
 // discover finds a resource's version and kind. It asks about the resource's own group alone,
@@ -21,12 +21,10 @@ func (b *Bridge) discover(ctx context.Context, r Resource) (schema.GroupVersionK
 	}
 	hint := "install it, or write it as PLURAL.GROUP, as in deployments.apps"
 	for _, version := range versions {
-		gv, root := schema.GroupVersion{Group: r.Group, Version: version}, "/apis"
-		if r.Group == "" {
-			root = "/api"
-		}
+		gv := schema.GroupVersion{Group: r.Group, Version: version}
+		root := dynamic.LegacyAPIPathResolverFunc(gv.WithKind(""))
 		var list metav1.APIResourceList
-		err := b.discovery.Get().AbsPath(path.Join(root, gv.String())).MaxRetries(0).Do(ctx).Into(&list)
+		err := b.discovery.Get().AbsPath(root, gv.String()).MaxRetries(0).Do(ctx).Into(&list)
 		if err != nil && !apierrors.IsNotFound(err) {
 			// Falling back on another version would change every fingerprint.
 			return schema.GroupVersionKind{}, fmt.Errorf("discover %s for %s: %w", gv, r, err)
@@ -47,7 +45,7 @@ func (b *Bridge) discover(ctx context.Context, r Resource) (schema.GroupVersionK
 	if r.Version != "" {
 		name += " in version " + r.Version
 	}
-	return schema.GroupVersionKind{}, fault{absent, fmt.Errorf("the cluster has no resource %s; %s", name, hint)}
+	return schema.GroupVersionKind{}, stateError{absent, fmt.Errorf("the cluster has no resource %s; %s", name, hint)}
 }
 
 // versionsOf returns the versions to look in, the preferred one first.

@@ -19,11 +19,11 @@ import (
 // conflictPoll matches the pace at which servers flush their counts. Conflicts have no watch.
 const conflictPoll = 3 * time.Second
 
-// conflictRefresh is the least time between two writes of one fight's Event.
+// conflictRefresh is the least time between two writes of one conflict's Event.
 const conflictRefresh = 30 * time.Second
 
 // announceOwner reports whether the Event was written.
-func (p *pass) announceOwner(ctx context.Context, name types.NamespacedName, e entry, claim *tenurev1.Claim) bool {
+func (s *resourceSync) announceOwner(ctx context.Context, name types.NamespacedName, e entry, claim *tenurev1.Claim) bool {
 	message := fmt.Sprintf("Now owned by agent %q, in place of %q", claim.GetAgent(), e.announced)
 	if e.announced == "" {
 		message = fmt.Sprintf("Now owned by agent %q", claim.GetAgent())
@@ -34,15 +34,15 @@ func (p *pass) announceOwner(ctx context.Context, name types.NamespacedName, e e
 		Type: corev1.EventTypeNormal, Reason: "OwnerChanged", Message: fmt.Sprintf("%s (%s)", message, claim.GetReason()),
 		Count: 1, LastTimestamp: metav1.Now(),
 	}
-	if !p.record(ctx, name, e.uid, claim.GetEtag(), event) {
+	if !s.writeEvent(ctx, name, e.uid, claim.GetEtag(), event) {
 		return false
 	}
-	p.update(name, e.uid, func(e *entry) { e.announced = claim.GetAgent() })
+	s.update(name, e.uid, func(e *entry) { e.announced = claim.GetAgent() })
 	return true
 }
 
-// fight identifies a conflict.
-type fight struct {
+// conflictKey identifies a conflict.
+type conflictKey struct {
 	object                 api.Object
 	owner, refused, reason string
 }
@@ -52,57 +52,58 @@ type announcement struct {
 	at    time.Time
 }
 
-// announceConflicts keeps one Event for each fight over a served object, until ctx ends.
+// announceConflicts keeps one Event for each conflict over a served object, until ctx ends.
 func (b *Bridge) announceConflicts(ctx context.Context) {
-	announced := map[fight]announcement{}
+	announced := map[conflictKey]announcement{}
 	for sleep(ctx, conflictPoll) {
 		current, err := b.announceNewConflicts(ctx, announced)
 		if ctx.Err() != nil {
 			return
 		}
-		if b.board.show("conflicts", err); err == nil {
+		b.health.noteResult("conflicts", err)
+		if err == nil {
 			announced = current
 		}
 	}
 }
 
-func (b *Bridge) announceNewConflicts(ctx context.Context, before map[fight]announcement) (map[fight]announcement, error) {
-	current := map[fight]announcement{}
+func (b *Bridge) announceNewConflicts(ctx context.Context, before map[conflictKey]announcement) (map[conflictKey]announcement, error) {
+	current := map[conflictKey]announcement{}
 	for conflict, err := range b.config.Tenure.ListConflicts(ctx, agentclient.ConflictFilter{}) {
 		if err != nil {
 			return nil, fmt.Errorf("list Tenure's conflicts: %w", err)
 		}
-		f := fight{api.ObjectFromProto(conflict.GetObject()).Canonical(), conflict.GetOwner(), conflict.GetRefusedAgent(), conflict.GetReason()}
-		last := before[f]
-		if conflict.GetCount() != last.count && time.Since(last.at) > conflictRefresh && b.announceConflict(ctx, f, conflict) {
+		key := conflictKey{api.ObjectFromProto(conflict.GetObject()).Canonical(), conflict.GetOwner(), conflict.GetRefusedAgent(), conflict.GetReason()}
+		last := before[key]
+		if conflict.GetCount() != last.count && time.Since(last.at) > conflictRefresh && b.announceConflict(ctx, key, conflict) {
 			last = announcement{conflict.GetCount(), time.Now()}
 		}
-		current[f] = last
+		current[key] = last
 	}
 	return current, nil
 }
 
-func (b *Bridge) announceConflict(ctx context.Context, f fight, conflict *tenurev1.Conflict) bool {
+func (b *Bridge) announceConflict(ctx context.Context, key conflictKey, conflict *tenurev1.Conflict) bool {
 	name := nameOf(conflict.GetObject())
 	for _, resource := range b.config.Resources {
-		p := b.served[resource].Load()
-		if p == nil || p.object(name).Canonical() != f.object {
+		s := b.served[resource].Load()
+		if s == nil || s.object(name).Canonical() != key.object {
 			continue
 		}
-		e, _, exists := p.lookUp(name)
-		return exists && p.record(ctx, name, e.uid, "", corev1.Event{
+		e, _, exists := s.lookUp(name)
+		return exists && s.writeEvent(ctx, name, e.uid, "", corev1.Event{
 			Type: corev1.EventTypeWarning, Reason: "OwnershipConflict",
-			Message: fmt.Sprintf("Agent %q was refused this object, which agent %q owned (%s)", f.refused, f.owner, f.reason),
+			Message: fmt.Sprintf("Agent %q was refused this object, which agent %q owned (%s)", key.refused, key.owner, key.reason),
 			Count:   int32(min(conflict.GetCount(), 1<<30)), LastTimestamp: metav1.NewTime(conflict.GetLastTime().AsTime()),
 		})
 	}
 	return false
 }
 
-// record writes an Event, and reports whether that is done with. The same message on the same occasion
+// writeEvent writes an Event, and reports whether it needs no further try. The same message on the same occasion
 // updates the Event that is there, so neither a retry nor the next replica repeats it.
-func (p *pass) record(ctx context.Context, name types.NamespacedName, uid types.UID, occasion string, event corev1.Event) bool {
-	if p.resource.Resource == "events" {
+func (s *resourceSync) writeEvent(ctx context.Context, name types.NamespacedName, uid types.UID, occasion string, event corev1.Event) bool {
+	if s.resource.Resource == "events" {
 		return true // each would be the subject of the next
 	}
 	event.Name, event.Namespace = "tenure."+digest(string(uid), occasion, event.Message), name.Namespace
@@ -110,17 +111,17 @@ func (p *pass) record(ctx context.Context, name types.NamespacedName, uid types.
 		event.Namespace = metav1.NamespaceDefault
 	}
 	event.InvolvedObject = corev1.ObjectReference{
-		APIVersion: p.kind.GroupVersion().String(), Kind: p.kind.Kind, Namespace: name.Namespace, Name: name.Name, UID: uid,
+		APIVersion: s.kind.GroupVersion().String(), Kind: s.kind.Kind, Namespace: name.Namespace, Name: name.Name, UID: uid,
 	}
 	event.Source.Component, event.FirstTimestamp = component, event.LastTimestamp
-	err := p.write(ctx, &event)
+	err := s.createOrPatchEvent(ctx, &event)
 	if ctx.Err() == nil {
-		p.board.show("events/write", err)
+		s.health.noteResult("events/write", err)
 	}
 	return err == nil
 }
 
-func (b *Bridge) write(ctx context.Context, event *corev1.Event) error {
+func (b *Bridge) createOrPatchEvent(ctx context.Context, event *corev1.Event) error {
 	events := b.events.Events(event.Namespace)
 	_, err := events.Create(ctx, event, metav1.CreateOptions{})
 	switch {

@@ -136,15 +136,15 @@ spec:
 	w.await("app Normal OwnerChanged", w.events)
 
 	rival := w.member("b")
-	fight := func() {
+	causeConflict := func() {
 		if _, err := rival.Acquire(t.Context(), w.object("web")); err == nil {
 			t.Fatal("the rival got the object")
 		}
 	}
-	fight()
+	causeConflict()
 	w.await(`web Warning OwnershipConflict x1: Agent "b" was refused this object, which agent "a" owned (CLAIM_HELD)`, w.events)
 	first.stop()
-	fight()
+	causeConflict()
 	second := w.start("deployments.apps,configmaps", as(config))
 	w.await("web Warning OwnershipConflict x2", w.events)
 	if got, want := second.readyz(), "200 active\nconfigmaps: serving\ndeployments.apps: serving\n"; got != want || strings.Contains(first.log.String(), "may not patch") {

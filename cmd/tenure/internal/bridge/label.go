@@ -30,7 +30,7 @@ type marks struct {
 
 // corrected returns the marks that an object with this claim should have.
 func (m marks) corrected(claim *tenurev1.Claim) marks {
-	if m.agent == claim.GetAgent() || claim.GetAgent() == "" && m.outlast(claim) {
+	if m.agent == claim.GetAgent() || claim.GetAgent() == "" && m.stayWhenFree(claim) {
 		return m
 	}
 	m.agent = claim.GetAgent()
@@ -43,8 +43,8 @@ func (m marks) corrected(claim *tenurev1.Claim) marks {
 	return m
 }
 
-// outlast reports whether the marks belong on an object even though its claim is FREE.
-func (m marks) outlast(claim *tenurev1.Claim) bool {
+// stayWhenFree reports whether the marks belong on an object even though its claim is FREE.
+func (m marks) stayWhenFree(claim *tenurev1.Claim) bool {
 	var last *tenurev1.Claim_Change // that named this agent
 	for _, change := range claim.GetHistory() {
 		if change.GetAgent() == m.agent {
@@ -64,81 +64,85 @@ func (m marks) outlast(claim *tenurev1.Claim) bool {
 }
 
 // watchOwners queues each object whose owner changes, and calls synced once it knows them all.
-func (p *pass) watchOwners(ctx context.Context, synced func()) error {
-	for event, err := range p.config.Tenure.WatchClaims(ctx, p.filter(tenurev1.Claim_STATE_UNSPECIFIED)) {
+func (s *resourceSync) watchOwners(ctx context.Context, synced func()) error {
+	for event, err := range s.config.Tenure.WatchClaims(ctx, s.filter(tenurev1.Claim_STATE_UNSPECIFIED)) {
 		switch {
 		case ctx.Err() != nil:
 			return nil
 		case err != nil:
-			return fmt.Errorf("watch Tenure's claims on %s: %w", p.resource, err)
+			return fmt.Errorf("watch Tenure's claims on %s: %w", s.resource, err)
 		case event.Type == agentclient.Synced:
 			synced()
 		case event.Type == agentclient.Removed:
-			p.setOwner(nameOf(event.Claim.GetObject()), "")
+			s.setOwner(nameOf(event.Claim.GetObject()), "")
 		default:
-			p.setOwner(nameOf(event.Claim.GetObject()), event.Claim.GetAgent())
+			s.setOwner(nameOf(event.Claim.GetObject()), event.Claim.GetAgent())
 		}
 	}
 	return nil
 }
 
-func (p *pass) setOwner(name types.NamespacedName, agent string) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.owners[name] == agent {
+func (s *resourceSync) setOwner(name types.NamespacedName, agent string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.owners[name] == agent {
 		return
 	}
-	if p.owners[name] = agent; agent == "" {
-		delete(p.owners, name)
+	if agent == "" {
+		delete(s.owners, name)
+	} else {
+		s.owners[name] = agent
 	}
-	p.queue.Add(name)
+	s.queue.Add(name)
 }
 
-func (p *pass) keepLabels(ctx context.Context) {
+func (s *resourceSync) keepLabels(ctx context.Context) {
 	for {
-		name, closed := p.queue.Get()
+		name, closed := s.queue.Get()
 		if closed || ctx.Err() != nil {
 			return
 		}
-		if p.settle(ctx, name) {
-			p.queue.Forget(name)
+		if s.updateLabel(ctx, name) {
+			s.queue.Forget(name)
 		} else {
-			p.queue.AddRateLimited(name)
+			s.queue.AddRateLimited(name)
 		}
-		p.queue.Done(name)
+		s.queue.Done(name)
 	}
 }
 
-// settle makes an object's label and Events true, and reports false if it must be tried again.
-func (p *pass) settle(ctx context.Context, name types.NamespacedName) bool {
-	e, owner, exists := p.lookUp(name)
+// updateLabel makes an object's label and Events true, and reports false if it must be tried again.
+func (s *resourceSync) updateLabel(ctx context.Context, name types.NamespacedName) bool {
+	e, owner, exists := s.lookUp(name)
 	if !exists || e.marks.agent == owner && e.announced == owner {
 		return true
 	}
 	// A new holder's stamp may arrive before the watch tells of its grant. This read is newer than the
 	// object's version, and a stamp that is newer still fails the patch, so no stamp is ever undone.
-	claim, err := p.config.Tenure.GetClaim(ctx, p.object(name))
+	claim, err := s.config.Tenure.GetClaim(ctx, s.object(name))
 	if err != nil {
-		return unacceptable(err) // an outage shows in the member's lease
+		return refusedForContent(err) // an outage shows in the member's lease
 	}
-	want, done := e.marks.corrected(claim), true
+	want := e.marks.corrected(claim)
+	done := true
 	if want != e.marks {
-		err := p.repair(ctx, name, e, want)
+		err := s.repair(ctx, name, e, want)
 		if apierrors.IsConflict(err) || apierrors.IsNotFound(err) || ctx.Err() != nil {
 			return false
 		}
-		if done = err == nil; !done {
-			err = kubeError("patch", p.resource.String(), withoutValues(name, err))
+		if err != nil {
+			done = false
+			err = kubeError("patch", s.resource.String(), withoutValues(name, err))
 		}
-		p.board.show(p.resource.String()+"/labels", err)
+		s.health.noteResult(s.resource.String()+"/labels", err)
 	}
 	if want.agent == claim.GetAgent() && want.agent != e.announced {
-		return p.announceOwner(ctx, name, e, claim) && done
+		return s.announceOwner(ctx, name, e, claim) && done
 	}
 	return done
 }
 
-func (p *pass) patch(ctx context.Context, name types.NamespacedName, e entry, want marks) error {
+func (s *resourceSync) patch(ctx context.Context, name types.NamespacedName, e entry, want marks) error {
 	var patch struct {
 		Metadata struct {
 			UID             types.UID          `json:"uid"`
@@ -160,7 +164,7 @@ func (p *pass) patch(ctx context.Context, name types.NamespacedName, e entry, wa
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	_, err = p.client.Namespace(name.Namespace).Patch(ctx, name.Name, types.MergePatchType, body, metav1.PatchOptions{FieldManager: component})
+	_, err = s.client.Namespace(name.Namespace).Patch(ctx, name.Name, types.MergePatchType, body, metav1.PatchOptions{FieldManager: component})
 	return err
 }
 

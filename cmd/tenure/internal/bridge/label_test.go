@@ -53,7 +53,8 @@ func TestWhichMarksOutlastAClaim(t *testing.T) {
 		w.create(name, map[string]string{kube.AgentLabel: "a"})
 		claim, err := member.Acquire(t.Context(), w.object(name))
 		w.check(err)
-		if tokens[name] = claim.Token(); name != "unstamped" {
+		tokens[name] = claim.Token()
+		if name != "unstamped" {
 			w.stamp(name, "a", claim.Token())
 		}
 		switch name {

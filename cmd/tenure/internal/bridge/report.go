@@ -19,23 +19,23 @@ import (
 
 const listPage = 500
 
-// compare makes Tenure's objects those of the cluster, and returns the version to watch from.
+// fullSync makes Tenure's objects those of the cluster, and returns the version to watch from.
 //
 // It sends no versions. A fresh list is the truth, whatever was stored before, and the stored
 // versions may be those of a cluster that has since been rebuilt or restored.
-func (p *pass) compare(ctx context.Context) (version string, err error) {
-	// Tenure is read first, so that an object that is created meanwhile cannot pass for a deleted one.
+func (s *resourceSync) fullSync(ctx context.Context) (version string, err error) {
+	// Tenure is read first, so that an object that is created meanwhile is not taken for a deleted one.
 	// Those forgotten already are forgotten again, since they too keep a version.
 	missing := sets.New[types.NamespacedName]()
 	for _, state := range []tenurev1.Claim_State{tenurev1.Claim_STATE_UNSPECIFIED, tenurev1.Claim_FREE} {
-		for claim, err := range p.config.Tenure.ListClaims(ctx, p.filter(state)) {
+		for claim, err := range s.config.Tenure.ListClaims(ctx, s.filter(state)) {
 			if err != nil {
-				return "", fmt.Errorf("list Tenure's claims on %s: %w", p.resource, err)
+				return "", fmt.Errorf("list Tenure's claims on %s: %w", s.resource, err)
 			}
 			missing.Insert(nameOf(claim.GetObject()))
 		}
 	}
-	changes, version, err := p.list(ctx)
+	changes, version, err := s.list(ctx)
 	if err != nil {
 		return "", err
 	}
@@ -43,39 +43,40 @@ func (p *pass) compare(ctx context.Context) (version string, err error) {
 		missing.Delete(c.name)
 	}
 	for name := range missing {
-		changes = append(changes, change{name: name, gone: true, facts: agentclient.Facts{Object: p.object(name)}})
+		changes = append(changes, change{name: name, gone: true, facts: agentclient.Facts{Object: s.object(name)}})
 	}
-	return version, p.send(ctx, changes)
+	return version, s.send(ctx, changes)
 }
 
 // list returns every object as of one version, or none.
-func (p *pass) list(ctx context.Context) (changes []change, version string, err error) {
+func (s *resourceSync) list(ctx context.Context) (changes []change, version string, err error) {
 	for options := (metav1.ListOptions{Limit: listPage}); ; {
 		bounded, cancel := context.WithTimeout(ctx, requestTimeout)
-		page, err := p.client.List(bounded, options)
+		page, err := s.client.List(bounded, options)
 		cancel()
 		if err != nil {
-			return nil, "", kubeError("list", p.resource.String(), err)
+			return nil, "", kubeError("list", s.resource.String(), err)
 		}
 		for i := range page.Items {
-			c, err := p.sight(&page.Items[i])
+			c, err := s.changeOf(&page.Items[i])
 			if err != nil {
 				return nil, "", err
 			}
 			changes = append(changes, c)
 		}
-		if options.Continue = page.GetContinue(); options.Continue == "" {
+		options.Continue = page.GetContinue()
+		if options.Continue == "" {
 			return changes, page.GetResourceVersion(), nil
 		}
 	}
 }
 
-// readChanges returns nil when the watch has run its course.
-func (p *pass) readChanges(ctx context.Context, watcher watch.Interface, changes chan<- change) error {
+// readChanges returns nil when the watch ends without a fault.
+func (s *resourceSync) readChanges(ctx context.Context, watcher watch.Interface, changes chan<- change) error {
 	for event := range watcher.ResultChan() {
 		if event.Type == watch.Error {
 			if err := apierrors.FromObject(event.Object); ctx.Err() == nil && !apierrors.IsResourceExpired(err) {
-				return kubeError("watch", p.resource.String(), err)
+				return kubeError("watch", s.resource.String(), err)
 			}
 			return nil
 		}
@@ -83,7 +84,7 @@ func (p *pass) readChanges(ctx context.Context, watcher watch.Interface, changes
 		if !ok || event.Type == watch.Bookmark {
 			continue
 		}
-		c, err := p.sight(object)
+		c, err := s.changeOf(object)
 		if err != nil {
 			return err
 		}
@@ -102,12 +103,13 @@ func (p *pass) readChanges(ctx context.Context, watcher watch.Interface, changes
 }
 
 // sendChanges sends whatever has piled up as one batch, and one object's changes in order.
-func (p *pass) sendChanges(ctx context.Context, changes <-chan change) error {
+func (s *resourceSync) sendChanges(ctx context.Context, changes <-chan change) error {
 	var batch []change
 	names := sets.New[types.NamespacedName]()
 	flush := func() error {
-		err := p.send(ctx, batch)
-		batch, names = nil, names.Clear()
+		err := s.send(ctx, batch)
+		batch = nil
+		names.Clear()
 		return err
 	}
 	for c := range changes {
@@ -116,7 +118,8 @@ func (p *pass) sendChanges(ctx context.Context, changes <-chan change) error {
 				return err
 			}
 		}
-		batch, names = append(batch, c), names.Insert(c.name)
+		batch = append(batch, c)
+		names.Insert(c.name)
 		if len(changes) == 0 || len(batch) == api.MaxBatchItems {
 			if err := flush(); err != nil {
 				return err
@@ -127,27 +130,27 @@ func (p *pass) sendChanges(ctx context.Context, changes <-chan change) error {
 }
 
 // send tells Tenure what is new in changes, which are of different objects.
-func (p *pass) send(ctx context.Context, changes []change) error {
+func (s *resourceSync) send(ctx context.Context, changes []change) error {
 	var reports []agentclient.Facts
 	var gone []agentclient.Gone
 	for _, c := range changes {
 		if c.gone {
 			gone = append(gone, agentclient.Gone{Object: c.facts.Object, UID: c.facts.UID, Version: c.facts.Version})
-		} else if before, _, _ := p.lookUp(c.name); before.fingerprint != c.entry.fingerprint { // it covers the uid and the labels
+		} else if before, _, _ := s.lookUp(c.name); before.fingerprint != c.entry.fingerprint { // it covers the uid and the labels
 			reports = append(reports, c.facts)
 		}
 	}
 	skip := func(object agentclient.Object, err error) {
-		p.config.Logger.WarnContext(ctx, "Tenure refuses this object; leaving it out", "object", object.String(), "error", err)
+		s.config.Logger.WarnContext(ctx, "Tenure refuses this object; leaving it out", "object", object.String(), "error", err)
 	}
 	// Forgetting comes first, since it makes room in a store that is full.
-	if err := sendAcceptable(ctx, gone, p.config.Tenure.ForgetObjects, func(g agentclient.Gone, err error) { skip(g.Object, err) }); err != nil {
-		return fmt.Errorf("forget %s: %w", p.resource, err)
+	if err := sendAcceptable(ctx, gone, s.config.Tenure.ForgetObjects, func(g agentclient.Gone, err error) { skip(g.Object, err) }); err != nil {
+		return fmt.Errorf("forget %s: %w", s.resource, err)
 	}
-	if err := sendAcceptable(ctx, reports, p.config.Tenure.ReportObjects, func(f agentclient.Facts, err error) { skip(f.Object, err) }); err != nil {
-		return fmt.Errorf("report %s: %w", p.resource, err)
+	if err := sendAcceptable(ctx, reports, s.config.Tenure.ReportObjects, func(f agentclient.Facts, err error) { skip(f.Object, err) }); err != nil {
+		return fmt.Errorf("report %s: %w", s.resource, err)
 	}
-	p.remember(changes)
+	s.remember(changes)
 	return nil
 }
 
@@ -155,7 +158,7 @@ func (p *pass) send(ctx context.Context, changes []change) error {
 // with, say, too many labels keeps no other from being sent.
 func sendAcceptable[Item any](ctx context.Context, items []Item, send func(context.Context, []Item) error, skip func(Item, error)) error {
 	err := send(ctx, items)
-	if !unacceptable(err) {
+	if !refusedForContent(err) {
 		return err
 	}
 	if len(items) == 1 {
@@ -168,7 +171,7 @@ func sendAcceptable[Item any](ctx context.Context, items []Item, send func(conte
 	return sendAcceptable(ctx, items[len(items)/2:], send, skip)
 }
 
-func unacceptable(err error) bool {
+func refusedForContent(err error) bool {
 	reason := api.ReasonOf(err)
 	return reason == api.ReasonInvalidArgument || reason == api.ReasonLimitExceeded
 }

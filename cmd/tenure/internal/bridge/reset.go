@@ -18,89 +18,89 @@ import (
 )
 
 const (
-	// promptWrites is how often in a row the same label is written with no pause.
-	promptWrites      = 4
+	// immediateWrites is how often in a row the same label is written with no pause.
+	immediateWrites   = 4
 	firstResetPause   = time.Second
 	longestResetPause = 5 * time.Minute
-	// calmTime is how long a label must last beyond its pause for the next write to count as a first one.
-	calmTime = time.Minute
+	// stableTime is how long a label must last beyond its pause for the next write to count as a first one.
+	stableTime = time.Minute
 	// maxSuspects bounds the managers that a warning names.
 	maxSuspects = 3
 	// holdersManager is the name of a holder's stamp in managed fields.
 	holdersManager = "tenure"
 )
 
-// streak counts the writes of one agent label to one object. It grows only if someone keeps undoing them.
-type streak struct {
+// labelWrites counts the writes of one agent label to one object. It grows only if someone keeps undoing them.
+type labelWrites struct {
 	agent  string
 	writes int
 	due    time.Time // of the next write
 }
 
-// at returns the streak that a write of agent would continue, which is an empty one for a new owner.
-func (s streak) at(agent string, now time.Time) streak {
-	if s.agent != agent || now.After(s.due.Add(calmTime)) {
-		return streak{agent: agent}
+// at returns the count that a write of agent would continue, which is an empty one for a new owner.
+func (l labelWrites) at(agent string, now time.Time) labelWrites {
+	if l.agent != agent || now.After(l.due.Add(stableTime)) {
+		return labelWrites{agent: agent}
 	}
-	return s
+	return l
 }
 
 // written counts a write.
-func (s streak) written(now time.Time) streak {
-	s.writes++
-	s.due = now
-	if s.writes >= promptWrites {
-		doublings := min(s.writes-promptWrites, 16) // more would overflow in the end
-		s.due = now.Add(min(firstResetPause<<doublings, longestResetPause))
+func (l labelWrites) written(now time.Time) labelWrites {
+	l.writes++
+	l.due = now
+	if l.writes >= immediateWrites {
+		doublings := min(l.writes-immediateWrites, 16) // more would overflow in the end
+		l.due = now.Add(min(firstResetPause<<doublings, longestResetPause))
 	}
-	return s
+	return l
 }
 
 // repair writes an object's marks, or queues it for later if someone keeps resetting them.
-func (p *pass) repair(ctx context.Context, name types.NamespacedName, e entry, want marks) error {
-	s := e.streak.at(want.agent, time.Now())
-	if pause := time.Until(s.due); pause > 0 {
-		p.queue.AddAfter(name, pause)
+func (s *resourceSync) repair(ctx context.Context, name types.NamespacedName, e entry, want marks) error {
+	count := e.labelWrites.at(want.agent, time.Now())
+	if pause := time.Until(count.due); pause > 0 {
+		s.queue.AddAfter(name, pause)
 		return nil
 	}
-	var culprit string
-	if s.writes == promptWrites {
-		culprit = p.findCulprit(ctx, name) // before the patch, which takes the label from its manager
+	var resetter string
+	if count.writes == immediateWrites {
+		resetter = s.findResetter(ctx, name) // before the patch, which takes the label from its manager
 	}
-	if err := p.patch(ctx, name, e, want); err != nil {
+	if err := s.patch(ctx, name, e, want); err != nil {
 		return err
 	}
-	p.update(name, e.uid, func(e *entry) { e.streak = s.written(time.Now()) })
-	if culprit != "" {
-		p.announceResets(ctx, name, e.uid, culprit)
+	s.update(name, e.uid, func(e *entry) { e.labelWrites = count.written(time.Now()) })
+	if resetter != "" {
+		s.announceResets(ctx, name, e.uid, resetter)
 	}
 	return nil
 }
 
-func (p *pass) announceResets(ctx context.Context, name types.NamespacedName, uid types.UID, culprit string) {
+func (s *resourceSync) announceResets(ctx context.Context, name types.NamespacedName, uid types.UID, resetter string) {
 	const advice = "the bridge repairs it less and less often; have that controller leave the labels under tenure.internal/ alone"
-	p.config.Logger.WarnContext(ctx, "the agent label keeps being reset, and "+advice, "object", p.object(name).String(), "by", culprit)
-	p.record(ctx, name, uid, "", corev1.Event{
+	s.config.Logger.WarnContext(ctx, "the agent label keeps being reset, and "+advice, "object", s.object(name).String(), "by", resetter)
+	s.writeEvent(ctx, name, uid, "", corev1.Event{
 		Type: corev1.EventTypeWarning, Reason: "LabelReset", Count: 1, LastTimestamp: metav1.Now(),
-		Message: fmt.Sprintf("The label %s keeps being reset (%s), and %s", kube.AgentLabel, culprit, advice),
+		Message: fmt.Sprintf("The label %s keeps being reset (%s), and %s", kube.AgentLabel, resetter, advice),
 	})
 }
 
-// findCulprit lists the one object, since the bridge has no permission to get it.
-func (p *pass) findCulprit(ctx context.Context, name types.NamespacedName) string {
+// findResetter lists the one object, since the bridge has no permission to get it.
+func (s *resourceSync) findResetter(ctx context.Context, name types.NamespacedName) string {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	selector := fields.OneTermEqualSelector(metav1.ObjectNameField, name.Name)
-	list, err := p.client.Namespace(name.Namespace).List(ctx, metav1.ListOptions{FieldSelector: selector.String()})
+	list, err := s.client.Namespace(name.Namespace).List(ctx, metav1.ListOptions{FieldSelector: selector.String()})
 	if err != nil || len(list.Items) == 0 {
-		return culpritIn(nil)
+		return resetterIn(nil)
 	}
-	return culpritIn(list.Items[0].GetManagedFields())
+	return resetterIn(list.Items[0].GetManagedFields())
 }
 
-// culpritIn says who reset the agent label. Only a manager that wrote a value is known for
+// resetterIn says who reset the agent label. Only a manager that wrote a value is known for
 // sure. A removal leaves no entry, so it puts the object's other managers under suspicion, the latest first.
-func culpritIn(entries []metav1.ManagedFieldsEntry) string {
+func resetterIn(entries []metav1.ManagedFieldsEntry) string {
 	entries = slices.Clone(entries)
 	slices.SortStableFunc(entries, func(a, b metav1.ManagedFieldsEntry) int { return timeOf(b).Compare(timeOf(a)) })
 	var suspects []string

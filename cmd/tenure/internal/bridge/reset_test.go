@@ -41,7 +41,7 @@ func (w *world) keepResetting(labels string) *atomic.Int64 {
 }
 
 func TestBridgeBacksOffFromAControllerThatResetsLabels(t *testing.T) {
-	for name, test := range map[string]struct{ labels, culprit string }{
+	for name, test := range map[string]struct{ labels, resetter string }{
 		"overwritten": {`{"tenure.internal/agent":"copied"}`, `(field manager "gitops")`},
 		"removed":     {`null`, `(probably field manager "gitops")`},
 	} {
@@ -53,11 +53,11 @@ func TestBridgeBacksOffFromAControllerThatResetsLabels(t *testing.T) {
 			r := w.start("configmaps")
 			began := time.Now()
 			w.give("a", "", "ConfigMap")
-			w.await("true", func() string { return fmt.Sprint(resets.Load() >= promptWrites+2) })
+			w.await("true", func() string { return fmt.Sprint(resets.Load() >= immediateWrites+2) })
 			if took := time.Since(began); took < 3*firstResetPause {
 				t.Errorf("the label was written %d times in %s, with no pause", resets.Load(), took)
 			}
-			w.await("web Warning LabelReset x1: The label tenure.internal/agent keeps being reset "+test.culprit, w.events)
+			w.await("web Warning LabelReset x1: The label tenure.internal/agent keeps being reset "+test.resetter, w.events)
 			if log := r.log.String(); strings.Count(log, "gitops") != 1 {
 				t.Errorf("want one warning that names the controller, got:\n%s", log)
 			}
@@ -68,7 +68,7 @@ func TestBridgeBacksOffFromAControllerThatResetsLabels(t *testing.T) {
 }
 
 func TestStreakPausesGrowAndEnd(t *testing.T) {
-	var s streak
+	var s labelWrites
 	var pauses []int
 	now := time.Unix(0, 0)
 	for range 100 {
@@ -80,11 +80,11 @@ func TestStreakPausesGrowAndEnd(t *testing.T) {
 	if !slices.Equal(pauses, want) {
 		t.Errorf("the pauses are %v seconds, want %v", pauses, want)
 	}
-	if got := s.at("b", now.Add(-time.Minute)); got != (streak{agent: "b"}) {
-		t.Errorf("a new owner continues the streak %v", got)
+	if got := s.at("b", now.Add(-time.Minute)); got != (labelWrites{agent: "b"}) {
+		t.Errorf("a new owner continues the count %v", got)
 	}
-	if got := s.at("a", now.Add(calmTime+1)); got != (streak{agent: "a"}) {
-		t.Errorf("a label that lasted continues the streak %v", got)
+	if got := s.at("a", now.Add(stableTime+1)); got != (labelWrites{agent: "a"}) {
+		t.Errorf("a label that lasted continues the count %v", got)
 	}
 }
 
@@ -94,10 +94,10 @@ func TestCulpritOfARemoval(t *testing.T) {
 	}
 	ours := []metav1.ManagedFieldsEntry{at(component, 9, ""), at(holdersManager, 9, ""), at("kubelet", 9, "status")}
 	others := []metav1.ManagedFieldsEntry{{Manager: "timeless"}, at("c", 1, ""), at("a", 4, ""), at("a", 3, ""), at("b", 2, "")}
-	if got := culpritIn(ours); !strings.Contains(got, "audit log") {
+	if got := resetterIn(ours); !strings.Contains(got, "audit log") {
 		t.Errorf("with no suspect, got %q", got)
 	}
-	if got, want := culpritIn(slices.Concat(ours, others)), `probably field manager "a" or "b" or "c"`; got != want {
+	if got, want := resetterIn(slices.Concat(ours, others)), `probably field manager "a" or "b" or "c"`; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }

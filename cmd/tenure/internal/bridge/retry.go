@@ -23,7 +23,7 @@ func (b *Bridge) keepRunning(ctx context.Context, job Task) {
 			return
 		}
 		if err != nil {
-			b.board.show(job.Name, err)
+			b.health.noteResult(job.Name, err)
 		}
 		// A try that got far before it failed, such as through a long list, is dear to repeat.
 		if took := time.Since(began); took > steadyRun {

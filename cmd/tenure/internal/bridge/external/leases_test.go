@@ -30,7 +30,8 @@ func (w *world) bridgeLeases(user string, ttl time.Duration) (stop func()) {
 func (w *world) renew(name, holder string, at time.Time) {
 	client := w.kube.CoordinationV1().Leases(w.ns)
 	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"part-of": w.ns}}}
-	if lease.Spec.HolderIdentity = &holder; !at.IsZero() {
+	lease.Spec.HolderIdentity = &holder
+	if !at.IsZero() {
 		lease.Spec.RenewTime = &metav1.MicroTime{Time: at}
 	}
 	old, err := client.Get(w.Context(), name, metav1.GetOptions{})

@@ -4,9 +4,11 @@ import (
 	"context"
 	"log/slog"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
 )
 
-// CallTimeout bounds one call, so that a server that hangs does not hold up the heartbeats to another.
+// CallTimeout bounds one call, so that a server that hangs does not delay the heartbeats to another.
 const CallTimeout = 5 * time.Second
 
 // Problems collects what went wrong in one round of [Poll].
@@ -22,12 +24,11 @@ func (p *Problems) Add(err error) {
 // Poll runs round at once and then at each interval, until ctx ends. It logs a problem when
 // it appears, however many rounds it lasts.
 func Poll(ctx context.Context, interval time.Duration, log *slog.Logger, round func(context.Context, *Problems)) {
-	ticker := time.NewTicker(interval)
-	defer ticker.Stop()
 	var before map[string]bool
-	for {
+	wait.NonSlidingUntilWithContext(ctx, func(ctx context.Context) {
 		problems := Problems{messages: map[string]bool{}}
-		if round(ctx, &problems); ctx.Err() != nil {
+		round(ctx, &problems)
+		if ctx.Err() != nil {
 			return
 		}
 		for message := range problems.messages {
@@ -39,10 +40,5 @@ func Poll(ctx context.Context, interval time.Duration, log *slog.Logger, round f
 			log.InfoContext(ctx, "external members are up to date again")
 		}
 		before = problems.messages
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-		}
-	}
+	}, interval)
 }

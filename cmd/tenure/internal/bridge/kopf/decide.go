@@ -27,8 +27,8 @@ const tiePrefix = api.LabelPrefix + "tie/"
 
 func isTie(member string) bool { return strings.HasPrefix(member, tiePrefix) }
 
-// standings returns the rank of each live peer of several peering objects, and which of them pause each other.
-func standings(objects []entries, now time.Time) (rankOf map[string]int32, tied map[string]bool) {
+// ranksAndTies returns the rank of each live peer of several peering objects, and which of them pause each other.
+func ranksAndTies(objects []entries, now time.Time) (rankOf map[string]int32, tied map[string]bool) {
 	priorities, tied := map[string]*big.Int{}, map[string]bool{}
 	for _, object := range objects {
 		first := map[string]string{} // by priority
@@ -47,7 +47,7 @@ func standings(objects []entries, now time.Time) (rankOf map[string]int32, tied 
 // processes returns the live peers of several peering objects, the highest priority first.
 // In that order, none is activated only to be paused for the next.
 func processes(objects []entries, members map[string]*tenurev1.Member, now time.Time) []external.Process {
-	rankOf, tied := standings(objects, now)
+	rankOf, tied := ranksAndTies(objects, now)
 	// Peers of one priority pause each other. If one of them also won a tie against
 	// a member, nobody would work, so they report unhealthy, which ranks lower.
 	contested := map[int32]bool{}
@@ -85,9 +85,9 @@ func healthOrder(p external.Process) int {
 	return 0
 }
 
-// leader returns the entry that speaks, in one peering object, for the members that work or are
-// next to, or nil. A paused member gets no say: at an equal priority it would stop the winner too.
-func leader(peers entries, members map[string]*tenurev1.Member, now time.Time) *entry {
+// leaderEntry returns the entry that stands, in one peering object, for the members that work or are about
+// to, or nil. A paused member does not count: at an equal priority it would stop the winner too.
+func leaderEntry(peers entries, members map[string]*tenurev1.Member, now time.Time) *entry {
 	awaited, peerRanks := map[string]bool{}, map[int32]bool{}
 	for name, m := range members {
 		awaited[m.GetPausedBy()] = true
@@ -98,7 +98,7 @@ func leader(peers entries, members map[string]*tenurev1.Member, now time.Time) *
 	var lead *tenurev1.Member
 	for name, m := range members {
 		if peers.include(name, m) || isTie(name) && peerRanks[m.GetPriority()] {
-			continue // It speaks for itself.
+			continue // It has an entry of its own.
 		}
 		working := m.GetActivity() == tenurev1.Member_ACTIVE || m.GetActivity() == tenurev1.Member_PAUSING
 		if (working || awaited["member "+name]) && (lead == nil || m.GetPriority() > lead.GetPriority()) {
@@ -124,8 +124,8 @@ func (all entries) include(name string, m *tenurev1.Member) bool {
 	return listed && m.GetExternal()
 }
 
-// frost returns the entry that stands for an agent's freeze, or nil. It needs no bridge to last, or to end.
-func frost(peers entries, freeze *tenurev1.Agent_Freeze, now time.Time) *entry {
+// freezeEntry returns the entry that stands for an agent's freeze, or nil. It needs no bridge to last, or to end.
+func freezeEntry(peers entries, freeze *tenurev1.Agent_Freeze, now time.Time) *entry {
 	end := freeze.GetEndTime().AsTime()
 	if !end.After(now) {
 		return nil
@@ -151,7 +151,7 @@ func changes(object entries, agent *tenurev1.Agent, members map[string]*tenurev1
 			patch[identity] = want
 		}
 	}
-	set(api.LabelPrefix+agent.GetName(), leader(peers, members, now), renewal)
-	set(api.LabelPrefix+agent.GetName()+"/freeze", frost(peers, agent.GetFreeze(), now), time.Millisecond)
+	set(api.LabelPrefix+agent.GetName(), leaderEntry(peers, members, now), renewal)
+	set(api.LabelPrefix+agent.GetName()+"/freeze", freezeEntry(peers, agent.GetFreeze(), now), time.Millisecond)
 	return patch
 }

@@ -45,20 +45,20 @@ func Run(ctx context.Context, cfg Config) error {
 		return fmt.Errorf("kopf peering %s: %w", cfg.Target, err)
 	}
 	t := cfg.Target
-	l := &link{target: t, tenure: cfg.Tenure, seen: map[string]bool{}, roster: external.NewRoster(external.Config{
+	s := &syncer{target: t, tenure: cfg.Tenure, seen: map[string]bool{}, roster: external.NewRoster(external.Config{
 		Tenure: cfg.Tenure, Agent: t.Agent, Mode: tenurev1.Agent_SINGLE_ACTIVE, TTL: lifetime,
 		Source: path.Join(cfg.Cluster, t.resource(), t.object()),
 	})}
 	for _, group := range []string{"kopf.dev", "zalando.org"} {
 		resource := schema.GroupResource{Group: group, Resource: t.resource()}
-		l.peerings = append(l.peerings, &peering{resource: resource, name: t.Name, client: client.Resource(resource.WithVersion("v1")).Namespace(t.Namespace)})
+		s.peerings = append(s.peerings, &peering{resource: resource, name: t.Name, client: client.Resource(resource.WithVersion("v1")).Namespace(t.Namespace)})
 	}
-	external.Poll(ctx, interval, cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)).With("kopfPeering", t.String()), l.round)
+	external.Poll(ctx, interval, cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)).With("kopfPeering", t.String()), s.round)
 	return nil
 }
 
-// link is the state of one [Run].
-type link struct {
+// syncer is the state of one [Run].
+type syncer struct {
 	target   Target
 	tenure   *agentclient.Client
 	roster   *external.Roster
@@ -66,28 +66,28 @@ type link struct {
 	seen     map[string]bool // the peers that this run has seen alive, until their members are gone
 }
 
-func (l *link) round(ctx context.Context, problems *external.Problems) {
-	for _, p := range l.peerings {
+func (s *syncer) round(ctx context.Context, problems *external.Problems) {
+	for _, p := range s.peerings {
 		p.read(ctx, problems)
 	}
-	if !slices.ContainsFunc(l.peerings, func(p *peering) bool { return p.state != absent }) {
-		problems.Add(fmt.Errorf("neither kopf.dev nor zalando.org has %s %q; install Kopf's CRDs and create it", l.target.resource(), l.target.object()))
+	if !slices.ContainsFunc(s.peerings, func(p *peering) bool { return p.state != absent }) {
+		problems.Add(fmt.Errorf("neither kopf.dev nor zalando.org has %s %q; install Kopf's CRDs and create it", s.target.resource(), s.target.object()))
 	}
 	// While Tenure cannot be read, the entries are left to run out, as its members' leases are.
-	agent, err := l.agent(ctx)
+	agent, err := s.agent(ctx)
 	if err == nil {
-		err = l.admit(ctx, problems)
+		err = s.copyPeersToTenure(ctx, problems)
 	}
 	if err == nil {
-		err = l.announce(ctx, agent, problems)
+		err = s.copyActivityToKopf(ctx, agent, problems)
 	}
 	problems.Add(err)
 }
 
-func (l *link) agent(ctx context.Context) (*tenurev1.Agent, error) {
+func (s *syncer) agent(ctx context.Context) (*tenurev1.Agent, error) {
 	ctx, cancel := context.WithTimeout(ctx, external.CallTimeout)
 	defer cancel()
-	agent, err := l.tenure.GetAgent(ctx, l.target.Agent)
+	agent, err := s.tenure.GetAgent(ctx, s.target.Agent)
 	if err != nil && !errors.Is(err, agentclient.ErrNotFound) {
 		return nil, fmt.Errorf("get the agent: %w", err)
 	}
@@ -96,60 +96,61 @@ func (l *link) agent(ctx context.Context) (*tenurev1.Agent, error) {
 		return agent, nil
 	case tenurev1.Agent_MODE_UNSPECIFIED:
 		// This cannot wait for the first peer: a member that came before it and named no mode would make the agent ALL_ACTIVE.
-		return &tenurev1.Agent{Name: l.target.Agent, Freeze: agent.GetFreeze()}, l.roster.CreateAgent(ctx)
+		return &tenurev1.Agent{Name: s.target.Agent, Freeze: agent.GetFreeze()}, s.roster.CreateAgent(ctx)
 	default:
-		return nil, fmt.Errorf("agent %q is %s, and Kopf peering needs SINGLE_ACTIVE; change its mode, or name another agent", l.target.Agent, mode)
+		return nil, fmt.Errorf("agent %q is %s, and Kopf peering needs SINGLE_ACTIVE; change its mode, or name another agent", s.target.Agent, mode)
 	}
 }
 
-// admit brings Kopf's side to Tenure.
-func (l *link) admit(ctx context.Context, problems *external.Problems) error {
-	members, err := l.roster.Read(ctx)
+// copyPeersToTenure gives each live peer a member, and removes the members of those that have gone.
+func (s *syncer) copyPeersToTenure(ctx context.Context, problems *external.Problems) error {
+	members, err := s.roster.Read(ctx)
 	if err != nil {
 		return err
 	}
 	var objects []entries
 	complete := true
-	for _, p := range l.peerings {
-		objects, complete = append(objects, p.entries), complete && p.state != unreadable
+	for _, p := range s.peerings {
+		objects = append(objects, p.entries)
+		complete = complete && p.state != unreadable
 	}
 	// Arrivals go first, so that no member is activated between one peer and the next.
 	live := map[string]bool{}
 	for _, p := range processes(objects, members, time.Now()) {
 		live[p.Name] = true
-		problems.Add(l.roster.Keep(ctx, p))
+		problems.Add(s.roster.Keep(ctx, p))
 	}
 	for name, m := range members {
 		// A predecessor's member may stand for a peer in the object that cannot be read.
-		if live[name] || !complete && !l.seen[name] && external.Live(m) {
+		if live[name] || !complete && !s.seen[name] && external.Live(m) {
 			continue
 		}
-		if err := l.roster.Remove(ctx, m); err != nil {
+		if err := s.roster.Remove(ctx, m); err != nil {
 			problems.Add(err)
 			live[name] = true
 		}
 	}
-	l.seen = live
+	s.seen = live
 	return nil
 }
 
-// announce brings the server's verdict to Kopf.
-func (l *link) announce(ctx context.Context, agent *tenurev1.Agent, problems *external.Problems) error {
-	members, err := l.roster.Read(ctx)
+// copyActivityToKopf writes the entries that pause Kopf's peers as the server has decided, and confirms those pauses.
+func (s *syncer) copyActivityToKopf(ctx context.Context, agent *tenurev1.Agent, problems *external.Problems) error {
+	members, err := s.roster.Read(ctx)
 	if err != nil {
 		return err
 	}
 	now := time.Now()
-	for _, p := range l.peerings {
+	for _, p := range s.peerings {
 		if p.state == present {
 			p.write(ctx, changes(p.entries, agent, members, now), problems)
 		}
 	}
 	for name, m := range members {
 		// An entry that pauses the peer is all the confirmation there can be. With no cause left, none is coming.
-		told := slices.ContainsFunc(l.peerings, func(p *peering) bool { return p.entries.pause(name, now) })
-		if l.seen[name] && (told || isTie(name) || m.GetPausedBy() == "") {
-			problems.Add(l.roster.ConfirmPause(ctx, m))
+		told := slices.ContainsFunc(s.peerings, func(p *peering) bool { return p.entries.pause(name, now) })
+		if s.seen[name] && (told || isTie(name) || m.GetPausedBy() == "") {
+			problems.Add(s.roster.ConfirmPause(ctx, m))
 		}
 	}
 	return nil

@@ -58,16 +58,16 @@ func Run(ctx context.Context, cfg Config) error {
 		return fmt.Errorf("leases %s: %w", cfg.Target, err)
 	}
 	log := cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)).With("leases", cfg.Target.String())
-	l := &link{cfg: cfg, log: log, kube: kube, roster: external.NewRoster(external.Config{
+	s := &syncer{cfg: cfg, log: log, kube: kube, roster: external.NewRoster(external.Config{
 		Tenure: cfg.Tenure, Agent: cfg.Target.Agent, TTL: cfg.TTL,
 		Source: path.Join(cfg.Cluster, "leases"+cfg.Target.scope(), cfg.Target.Selector),
 	})}
-	external.Poll(ctx, min(cfg.TTL/10, longestInterval), log, l.round)
+	external.Poll(ctx, min(cfg.TTL/10, longestInterval), log, s.round)
 	return nil
 }
 
-// link is the state of one [Run].
-type link struct {
+// syncer is the state of one [Run].
+type syncer struct {
 	cfg      Config
 	log      *slog.Logger
 	kube     kubernetes.Interface
@@ -77,30 +77,30 @@ type link struct {
 	spanned  []string  // the namespaces of those Leases
 }
 
-func (l *link) round(ctx context.Context, problems *external.Problems) {
-	leases, err := l.list(ctx)
+func (s *syncer) round(ctx context.Context, problems *external.Problems) {
+	leases, err := s.list(ctx)
 	if err != nil {
 		problems.Add(err) // Nothing is known to be deleted, so the members are left to run out.
 		return
 	}
-	members, err := l.roster.Read(ctx)
+	members, err := s.roster.Read(ctx)
 	if err != nil {
 		problems.Add(err)
 		return
 	}
 	for name, lease := range leases {
-		l.keep(ctx, name, lease, members[name], problems)
+		s.keep(ctx, name, lease, members[name], problems)
 	}
 	for name, m := range members {
 		if leases[name] == nil {
-			problems.Add(l.roster.Remove(ctx, m))
+			problems.Add(s.roster.Remove(ctx, m))
 		}
 	}
 }
 
 // list returns the member Leases that have ever been renewed, by their members' names, and notes their renewals.
-func (l *link) list(ctx context.Context) (map[string]*coordinationv1.Lease, error) {
-	list, err := l.kube.CoordinationV1().Leases(l.cfg.Target.Namespace).List(ctx, metav1.ListOptions{LabelSelector: l.cfg.Target.Selector})
+func (s *syncer) list(ctx context.Context) (map[string]*coordinationv1.Lease, error) {
+	list, err := s.kube.CoordinationV1().Leases(s.cfg.Target.Namespace).List(ctx, metav1.ListOptions{LabelSelector: s.cfg.Target.Selector})
 	if err != nil {
 		return nil, external.KubeError("list", coordinationv1.Resource("leases"), err)
 	}
@@ -112,7 +112,7 @@ func (l *link) list(ctx context.Context) (map[string]*coordinationv1.Lease, erro
 			namesakes[lease.Name]++
 		}
 	}
-	l.noteNamespaces(ctx, sets.List(namespaces))
+	s.noteNamespaces(ctx, sets.List(namespaces))
 	leases, renewals, now := map[string]*coordinationv1.Lease{}, map[types.UID]renewal{}, time.Now()
 	for _, lease := range list.Items {
 		if lease.Spec.RenewTime == nil {
@@ -122,37 +122,38 @@ func (l *link) list(ctx context.Context) (map[string]*coordinationv1.Lease, erro
 		if namesakes[name] > 1 {
 			name = lease.Namespace + "/" + name
 		}
-		leases[name], renewals[lease.UID] = &lease, l.renewals[lease.UID].next(lease.Spec.RenewTime.Time, l.listed, now)
+		leases[name], renewals[lease.UID] = &lease, s.renewals[lease.UID].next(lease.Spec.RenewTime.Time, s.listed, now)
 	}
-	l.renewals, l.listed = renewals, now
+	s.renewals, s.listed = renewals, now
 	return leases, nil
 }
 
 // noteNamespaces warns each time that the Leases come to span another set of namespaces.
-func (l *link) noteNamespaces(ctx context.Context, namespaces []string) {
+func (s *syncer) noteNamespaces(ctx context.Context, namespaces []string) {
 	const mostNamed = 5
-	if len(namespaces) > 1 && !slices.Equal(namespaces, l.spanned) {
-		l.log.WarnContext(ctx, "the selector matches Leases in several namespaces, so one cluster's members can hide the loss of another's; write --leases AGENT@NAMESPACE:SELECTOR",
+	if len(namespaces) > 1 && !slices.Equal(namespaces, s.spanned) {
+		s.log.WarnContext(ctx, "the selector matches Leases in several namespaces, so one cluster's members can hide the loss of another's; write --leases AGENT@NAMESPACE:SELECTOR",
 			"count", len(namespaces), "namespaces", strings.Join(namespaces[:min(len(namespaces), mostNamed)], ","))
 	}
-	l.spanned = namespaces
+	s.spanned = namespaces
 }
 
 // keep brings one Lease to its member, which may be nil.
-func (l *link) keep(ctx context.Context, name string, lease *coordinationv1.Lease, m *tenurev1.Member, problems *external.Problems) {
+func (s *syncer) keep(ctx context.Context, name string, lease *coordinationv1.Lease, m *tenurev1.Member, problems *external.Problems) {
 	report, err := reportOf(lease)
-	seen := l.renewals[lease.UID].seen
-	if problems.Add(err); err != nil || time.Since(seen) >= l.cfg.TTL {
+	seen := s.renewals[lease.UID].seen
+	problems.Add(err)
+	if err != nil || time.Since(seen) >= s.cfg.TTL {
 		return
 	}
-	switch pod, err := l.kube.CoreV1().Pods(lease.Namespace).Get(ctx, podName(lease), metav1.GetOptions{}); {
+	switch pod, err := s.kube.CoreV1().Pods(lease.Namespace).Get(ctx, podName(lease), metav1.GetOptions{}); {
 	case err == nil:
 		report.Unhealthy = !containersReady(pod)
 	case !apierrors.IsNotFound(err):
 		report.Unhealthy = m.GetReport().GetUnhealthy()
 		problems.Add(external.KubeError("get", corev1.Resource("pods"), err))
 	}
-	problems.Add(l.roster.Keep(ctx, external.Process{Name: name, Report: report, Seen: seen}))
+	problems.Add(s.roster.Keep(ctx, external.Process{Name: name, Report: report, Seen: seen}))
 	// A Lease's holder cannot be told to stop, so waiting would only hold up the next member.
-	problems.Add(l.roster.ConfirmPause(ctx, m))
+	problems.Add(s.roster.ConfirmPause(ctx, m))
 }

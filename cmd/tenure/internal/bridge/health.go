@@ -30,8 +30,8 @@ const (
 	unavailable state = "unavailable"
 )
 
-// fault is an error with the state that it puts a part in.
-type fault struct {
+// stateError is an error with the state that it puts a part in.
+type stateError struct {
 	state state
 	error
 }
@@ -39,110 +39,111 @@ type fault struct {
 // kubeError names what the bridge was doing, and so which permission it may lack.
 func kubeError(verb, resource string, err error) error {
 	if apierrors.IsForbidden(err) {
-		return fault{forbidden, fmt.Errorf("the bridge may not %s %s; grant that in its ClusterRole: %w", verb, resource, err)}
+		return stateError{forbidden, fmt.Errorf("the bridge may not %s %s; grant that in its ClusterRole: %w", verb, resource, err)}
 	}
 	return fmt.Errorf("%s %s: %w", verb, resource, err)
 }
 
-type condition struct {
+type partHealth struct {
 	state   state
 	message string
 	job     bool // a resource or a task, as opposed to labels or Events
 }
 
-// board shows the state of each part: in the log, at /readyz, and in the member's report.
-type board struct {
+// health shows the state of each part: in the log, at /readyz, and in the member's report.
+type health struct {
 	member *agentclient.Member
 	log    *slog.Logger
 
 	mu    sync.Mutex
-	parts map[string]condition // nil on standby
+	parts map[string]partHealth // nil on standby
 }
 
-func (b *board) activate(jobs []Task) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.parts = map[string]condition{}
+func (h *health) activate(jobs []Task) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.parts = map[string]partHealth{}
 	for _, job := range jobs {
-		b.parts[job.Name] = condition{state: starting, job: true}
+		h.parts[job.Name] = partHealth{state: starting, job: true}
 	}
-	b.report()
+	h.report()
 }
 
-func (b *board) standBy() {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.parts = nil
-	b.report()
+func (h *health) standBy() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.parts = nil
+	h.report()
 }
 
-// show records how a part's latest try went. A fault that lasts is logged once.
-func (b *board) show(part string, err error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	before, known := b.parts[part]
-	now := condition{state: serving, job: before.job}
+// noteResult records how a part's latest try went. A fault that lasts is logged once.
+func (h *health) noteResult(part string, err error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	before, known := h.parts[part]
+	now := partHealth{state: serving, job: before.job}
 	if err != nil {
 		now.state, now.message = unavailable, err.Error()
-		if f, ok := errors.AsType[fault](err); ok {
+		if f, ok := errors.AsType[stateError](err); ok {
 			now.state = f.state
 		}
 	}
 	if !known && err == nil {
 		return
 	}
-	if b.parts[part] = now; now.state == before.state {
+	h.parts[part] = now
+	if now.state == before.state {
 		return
 	}
 	if err != nil {
-		b.log.Warn(string(now.state)+"; trying again", "part", part, "error", err)
+		h.log.Warn(string(now.state)+"; trying again", "part", part, "error", err)
 	} else {
-		b.log.Info(string(serving), "part", part)
+		h.log.Info(string(serving), "part", part)
 	}
-	b.report()
+	h.report()
 }
 
 // report needs the lock.
-func (b *board) report() {
+func (h *health) report() {
 	const room = 4 << 10 // for each state; a report over the server's limit would fail every heartbeat
 	attributes := map[string]string{}
-	for _, part := range slices.Sorted(maps.Keys(b.parts)) {
-		key := string(b.parts[part].state)
+	for _, part := range slices.Sorted(maps.Keys(h.parts)) {
+		key := string(h.parts[part].state)
 		if list := attributes[key] + "," + part; len(list) <= room {
 			attributes[key] = strings.TrimPrefix(list, ",")
 		}
 	}
-	if err := b.member.SetReport(&tenurev1.Report{Attributes: attributes}); err != nil {
-		b.log.Warn("cannot report the bridge's state", "error", err)
+	if err := h.member.SetReport(&tenurev1.Report{Attributes: attributes}); err != nil {
+		h.log.Warn("cannot report the bridge's state", "error", err)
 	}
 }
 
 // readiness does not ask that every part works: one broken API group must not fail a rollout.
-func (b *board) readiness(ctx context.Context) (ready bool, text string) {
+func (h *health) readiness(ctx context.Context) (ready bool, text string) {
 	ctx, cancel := context.WithTimeout(ctx, 200*time.Millisecond)
 	defer cancel()
-	if _, err := b.member.WaitRegistered(ctx); err != nil {
+	if _, err := h.member.WaitRegistered(ctx); err != nil {
 		return false, "not registered with Tenure\n"
 	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.parts == nil {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.parts == nil {
 		return true, "standby\n"
 	}
 	lines := []string{"active"}
-	for _, part := range slices.Sorted(maps.Keys(b.parts)) {
-		c := b.parts[part]
+	for _, part := range slices.Sorted(maps.Keys(h.parts)) {
+		c := h.parts[part]
 		ready = ready || c.job && c.state == serving
 		lines = append(lines, output.Escape(strings.TrimSuffix(fmt.Sprintf("%s: %s: %s", part, c.state, c.message), ": ")))
 	}
 	return ready, strings.Join(lines, "\n") + "\n"
 }
 
-func (b *board) handler() http.Handler {
+func (h *health) handler() http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { answer(w, true, "ok\n") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
-		ready, text := b.readiness(r.Context())
+		ready, text := h.readiness(r.Context())
 		answer(w, ready, text)
 	})
 	return mux

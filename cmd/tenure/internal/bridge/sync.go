@@ -23,14 +23,14 @@ import (
 )
 
 const (
-	// passLength is the least time between full comparisons, in the absence of faults.
-	passLength = 30 * time.Minute
-	labelers   = 4
+	// resyncInterval is the least time between full lists, in the absence of faults.
+	resyncInterval = 30 * time.Minute
+	labelers       = 4
 )
 
-// pass serves one resource from a full list until its watch ends. A watch is never resumed: the
+// resourceSync serves one resource from a full list until its watch ends. A watch is never resumed: the
 // cluster that answers next may have been rebuilt, and would stay silent until it reached the old version.
-type pass struct {
+type resourceSync struct {
 	*Bridge
 	resource Resource
 	kind     schema.GroupVersionKind
@@ -49,51 +49,52 @@ type entry struct {
 	fingerprint string
 	marks       marks
 	announced   string // its owner, as far as a reader of its Events knows
-	streak      streak
+	labelWrites labelWrites
 }
 
-// serve runs one pass.
+// serve runs one resourceSync, and returns when its watch ends.
 func (b *Bridge) serve(ctx context.Context, resource Resource) error {
 	kind, err := b.discover(ctx, resource)
 	if err != nil {
 		return err
 	}
-	p := &pass{
+	s := &resourceSync{
 		Bridge: b, resource: resource, kind: kind,
 		client:  b.dynamic.Resource(kind.GroupVersion().WithResource(resource.Resource)),
 		queue:   workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[types.NamespacedName](firstPause/5, time.Minute)),
 		objects: map[types.NamespacedName]entry{}, owners: map[types.NamespacedName]string{},
 	}
-	defer p.queue.ShutDown()
-	version, err := p.compare(ctx)
+	defer s.queue.ShutDown()
+	version, err := s.fullSync(ctx)
 	if err != nil {
 		return err
 	}
-	b.served[resource].Store(p)
+	b.served[resource].Store(s)
 	defer b.served[resource].Store(nil)
-	return p.follow(ctx, version)
+	return s.follow(ctx, version)
 }
 
-func (p *pass) follow(ctx context.Context, version string) error {
+// follow reports each change after version, and keeps the labels true, until the watch ends.
+func (s *resourceSync) follow(ctx context.Context, version string) error {
 	ctx, end := context.WithCancel(ctx)
 	defer end()
 	group, ctx := errgroup.WithContext(ctx)
-	seconds := int64(wait.Jitter(passLength, 0.5).Seconds())
+	seconds := int64(wait.Jitter(resyncInterval, 0.5).Seconds())
 	// Bookmarks keep a proxy from cutting a quiet watch.
-	watcher, err := p.client.Watch(ctx, metav1.ListOptions{ResourceVersion: version, TimeoutSeconds: &seconds, AllowWatchBookmarks: true})
+	watcher, err := s.client.Watch(ctx, metav1.ListOptions{ResourceVersion: version, TimeoutSeconds: &seconds, AllowWatchBookmarks: true})
 	if err != nil {
-		return kubeError("watch", p.resource.String(), err)
+		return kubeError("watch", s.resource.String(), err)
 	}
 	defer watcher.Stop()
-	p.board.show(p.resource.String(), nil)
+	s.health.noteResult(s.resource.String(), nil)
 
 	changes := make(chan change, api.MaxBatchItems)
 	group.Go(func() error {
 		defer close(changes)
-		return p.readChanges(ctx, watcher, changes)
+		return s.readChanges(ctx, watcher, changes)
 	})
 	group.Go(func() error {
-		err := p.sendChanges(ctx, changes)
+		err := s.sendChanges(ctx, changes)
 		if err == nil {
 			end()
 		}
@@ -102,28 +103,28 @@ func (p *pass) follow(ctx context.Context, version string) error {
 	group.Go(func() error {
 		startLabelers := sync.OnceFunc(func() {
 			for range labelers {
-				group.Go(func() error { p.keepLabels(ctx); return nil })
+				group.Go(func() error { s.keepLabels(ctx); return nil })
 			}
 		})
-		defer p.queue.ShutDown()
-		return p.watchOwners(ctx, startLabelers)
+		defer s.queue.ShutDown()
+		return s.watchOwners(ctx, startLabelers)
 	})
 	return group.Wait()
 }
 
-func (p *pass) object(name types.NamespacedName) agentclient.Object {
-	return agentclient.Object{Cluster: p.config.Cluster, Group: p.kind.Group, Kind: p.kind.Kind, Namespace: name.Namespace, Name: name.Name}
+func (s *resourceSync) object(name types.NamespacedName) agentclient.Object {
+	return agentclient.Object{Cluster: s.config.Cluster, Group: s.kind.Group, Kind: s.kind.Kind, Namespace: name.Namespace, Name: name.Name}
 }
 
-func (p *pass) filter(state tenurev1.Claim_State) agentclient.ClaimFilter {
-	return agentclient.ClaimFilter{Cluster: p.config.Cluster, Group: cmp.Or(p.kind.Group, api.CoreGroup), Kind: p.kind.Kind, State: state}
+func (s *resourceSync) filter(state tenurev1.Claim_State) agentclient.ClaimFilter {
+	return agentclient.ClaimFilter{Cluster: s.config.Cluster, Group: cmp.Or(s.kind.Group, api.CoreGroup), Kind: s.kind.Kind, State: state}
 }
 
 func nameOf(object *tenurev1.Object) types.NamespacedName {
 	return types.NamespacedName{Namespace: object.GetNamespace(), Name: object.GetName()}
 }
 
-// change is one sighting of an object, or of its deletion.
+// change is one state of an object as a list or a watch showed it, or its deletion.
 type change struct {
 	name  types.NamespacedName
 	gone  bool
@@ -131,10 +132,10 @@ type change struct {
 	facts agentclient.Facts
 }
 
-func (p *pass) sight(object *unstructured.Unstructured) (change, error) {
-	sum, err := fingerprint(object, p.ignored)
+func (s *resourceSync) changeOf(object *unstructured.Unstructured) (change, error) {
+	sum, err := fingerprint(object, s.ignored)
 	if err != nil {
-		return change{}, fmt.Errorf("%s: %w", p.resource, err)
+		return change{}, fmt.Errorf("%s: %w", s.resource, err)
 	}
 	name, labels := types.NamespacedName{Namespace: object.GetNamespace(), Name: object.GetName()}, object.GetLabels()
 	token, stamped := labels[kube.TokenLabel]
@@ -146,45 +147,47 @@ func (p *pass) sight(object *unstructured.Unstructured) (change, error) {
 		name:  name,
 		entry: entry{uid: object.GetUID(), version: object.GetResourceVersion(), fingerprint: sum, marks: m, announced: m.agent},
 		facts: agentclient.Facts{
-			Object: p.object(name), UID: string(object.GetUID()), Labels: usersLabels(object),
+			Object: s.object(name), UID: string(object.GetUID()), Labels: usersLabels(object),
 			Fingerprint: sum, CreateTime: object.GetCreationTimestamp().Time,
 		},
 	}, nil
 }
 
-func (p *pass) lookUp(name types.NamespacedName) (e entry, owner string, exists bool) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	e, exists = p.objects[name]
-	return e, p.owners[name], exists
+func (s *resourceSync) lookUp(name types.NamespacedName) (e entry, owner string, exists bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	e, exists = s.objects[name]
+	return e, s.owners[name], exists
 }
 
 // update changes an object's entry, unless the object has gone or been replaced.
-func (p *pass) update(name types.NamespacedName, uid types.UID, edit func(*entry)) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if e := p.objects[name]; e.uid == uid {
+func (s *resourceSync) update(name types.NamespacedName, uid types.UID, edit func(*entry)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if e := s.objects[name]; e.uid == uid {
 		edit(&e)
-		p.objects[name] = e
+		s.objects[name] = e
 	}
 }
 
-// remember comes after Tenure has been told, so that no label is judged before its object's owner is decided.
-func (p *pass) remember(changes []change) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
+// remember stores the changes, and queues the objects whose labels may be untrue. It must come after
+// Tenure has been told of them, so that no label is judged before its object's owner is decided.
+func (s *resourceSync) remember(changes []change) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	for _, c := range changes {
 		if c.gone {
-			delete(p.objects, c.name)
+			delete(s.objects, c.name)
 			continue
 		}
-		before, known := p.objects[c.name]
+		before, known := s.objects[c.name]
 		same := known && before.uid == c.entry.uid
 		if same {
-			c.entry.announced, c.entry.streak = before.announced, before.streak
+			c.entry.announced, c.entry.labelWrites = before.announced, before.labelWrites
 		}
-		if p.objects[c.name] = c.entry; !same || before.marks != c.entry.marks {
-			p.queue.Add(c.name)
+		s.objects[c.name] = c.entry
+		if !same || before.marks != c.entry.marks {
+			s.queue.Add(c.name)
 		}
 	}
 }
