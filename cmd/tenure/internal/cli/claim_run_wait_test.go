@@ -112,6 +112,27 @@ func TestRunWaitsForRoomInAQuota(t *testing.T) {
 	finish()
 }
 
+func TestRunNamesAFullQuotaOfMembers(t *testing.T) {
+	w := newWorld(t)
+	w.serveProcess("--max-members-per-agent 1")
+	first := w.run(`echo >ready; until [ -e done ]; do sleep 0.05; done`)
+	w.await("ready", `\n`)
+
+	const refusal = `agent "jobs" has reached the limit of 1 `
+	refused := []*process{
+		w.run("echo ran", "--timeout", "5s"),
+		w.run("echo ran", "--timeout", "5s", "--wait", "300ms"),
+		w.run("echo ran", "--timeout", "5s", "--preempt"),
+	}
+	finish := w.waitingRun(refusal)
+	for _, run := range refused {
+		run.exits(exitFailure, "tenure: "+refusal)
+	}
+	w.sh("touch done")
+	first.exits(0, "")
+	finish()
+}
+
 func TestRunDoesNotWaitOutAMismatchOfTLS(t *testing.T) {
 	w := newWorld(t)
 	secure := httptest.NewUnstartedServer(nil) // no call gets past its handshake

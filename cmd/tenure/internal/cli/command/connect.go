@@ -32,6 +32,8 @@ const (
 type Connection struct {
 	// Logger takes the client's log. It is nil for a command that keeps none.
 	Logger *slog.Logger
+	// Interceptors see each unary call of the client, and its answer.
+	Interceptors []grpc.UnaryClientInterceptor
 
 	cmd         *cobra.Command
 	endpoints   []string
@@ -66,7 +68,11 @@ func (c *Connection) Use(work func(*agentclient.Client) error) error {
 	}
 	config := c.credentials
 	config.Endpoints, config.Logger = c.endpoints, c.Logger
-	config.DialOptions = []grpc.DialOption{grpc.WithChainUnaryInterceptor(c.intercept), grpc.WithChainStreamInterceptor(c.outage.intercept)}
+	config.DialOptions = []grpc.DialOption{
+		grpc.WithChainUnaryInterceptor(c.Interceptors...),
+		grpc.WithChainUnaryInterceptor(c.intercept),
+		grpc.WithChainStreamInterceptor(c.outage.intercept),
+	}
 	if c.Logger == nil { // otherwise the client logs them
 		config.OnWarning = c.showWarning
 	}

@@ -36,6 +36,8 @@ type claimRun struct {
 
 	object  api.Object
 	command []string
+
+	registering registerWatcher
 }
 
 // New returns the command "tenure claim run".
@@ -60,6 +62,7 @@ time to finish, or --grace if that is less, and are killed before the claim pass
 	}
 	where := objectarg.AddFlags(cmd)
 	run := claimRun{conn: command.AddConnectionFlags(cmd)}
+	run.conn.Interceptors = append(run.conn.Interceptors, run.registering.intercept)
 	flags := cmd.Flags()
 	flags.StringVar(&run.agent, "agent", "", "the agent to claim for (required)")
 	flags.DurationVar(&run.wait, "wait", 0, "how long to wait for the object, a server, or the agent's turn to work")
@@ -151,6 +154,9 @@ func (r *claimRun) run(cmd *cobra.Command, client *agentclient.Client) error {
 	running.Go(func() { _ = member.Start(ctx) }) // Acquire returns the same error
 	defer running.Wait()
 	defer deregister()
+	if err := wait.awaitRegistered(waiting, member, &r.registering); err != nil {
+		return cmp.Or(interrupted(), err)
+	}
 
 	var code int
 	claim, err := r.whileHolding(waiting, member, wait, func(claim *agentclient.Claim) (err error) {
@@ -204,7 +210,7 @@ func (r *claimRun) whileHolding(
 ) (held *agentclient.Claim, err error) {
 	if r.wait > 0 || !r.preempt { // otherwise the holder's drain sets the limit
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithDeadline(ctx, wait.until.Add(r.conn.Timeout()))
+		ctx, cancel = context.WithDeadline(ctx, wait.deadline())
 		defer cancel()
 	}
 	granted := func(_ context.Context, claim *agentclient.Claim) error {

@@ -41,10 +41,7 @@ func (w *runWait) pauseToRetry(ctx context.Context, err error) bool {
 	if !ok || time.Until(w.until) <= 0 || !w.isTemporary(ctx, failure) {
 		return false
 	}
-	if failure.Reason != w.told {
-		w.told = failure.Reason
-		command.Note(w.cmd, "waiting up to %s: %v", time.Until(w.until).Round(time.Second), w.conn.Explain(err))
-	}
+	w.sayWhy(err)
 	pause := max(failure.RetryAfter, retryPause) + rand.N(retryPause)
 	select {
 	case <-time.After(min(pause, time.Until(w.until))):
@@ -53,6 +50,17 @@ func (w *runWait) pauseToRetry(ctx context.Context, err error) bool {
 		return false
 	}
 }
+
+// sayWhy tells the user what the run waits for, unless that is what they heard last.
+func (w *runWait) sayWhy(err error) {
+	if reason := api.ReasonOf(err); reason != w.told {
+		w.told = reason
+		command.Note(w.cmd, "waiting up to %s: %v", time.Until(w.until).Round(time.Second), w.conn.Explain(err))
+	}
+}
+
+// deadline is when the run gives up. A call that is sent at the end of the wait still gets its --timeout.
+func (w *runWait) deadline() time.Time { return w.until.Add(w.conn.Timeout()) }
 
 func (w *runWait) isTemporary(ctx context.Context, failure *api.Error) bool {
 	switch failure.Reason {
