@@ -39,11 +39,11 @@ type Lock struct {
 	identity string
 
 	mu         sync.Mutex
-	member     *lockMember // nil while this process has no member
-	leadsUntil time.Time   // before this, the elector may believe that it leads
-	renewErr   error       // why the last renewal failed, if it did
-	cancelled  func() bool // whether the context of that renewal has been cancelled since
-	deadline   time.Time   // of the context that the elector runs in, if it has one
+	member     *lockMember     // nil while this process has no member
+	leadsUntil time.Time       // before this, the elector may believe that it leads
+	renewErr   error           // why the last renewal failed, if it did
+	renewCtx   context.Context // of that renewal, to see whether it has been cancelled since
+	deadline   time.Time       // of the context that the elector runs in, if it has one
 }
 
 var _ resourcelock.Interface = (*Lock)(nil)
@@ -113,7 +113,8 @@ func (l *Lock) holder(ctx context.Context) (string, error) {
 // electorEnded reports whether the elector's own context has ended after a failed renewal. Its work has then been
 // told to stop, so it may release. The renewal's context also ends at RenewDeadline, which tells the work nothing.
 func (l *Lock) electorEnded() bool {
-	return l.cancelled() || !l.deadline.IsZero() && !time.Now().Before(l.deadline)
+	cancelled := errors.Is(l.renewCtx.Err(), context.Canceled)
+	return cancelled || !l.deadline.IsZero() && !time.Now().Before(l.deadline)
 }
 
 // noteDeadline learns the elector's deadline from the call that acquires, which unlike a renewal adds none
@@ -155,7 +156,7 @@ func (l *Lock) Update(ctx context.Context, record resourcelock.LeaderElectionRec
 			link.Leave() // a silent server must not take up all of the elector's tries
 		}
 		l.renewErr = fmt.Errorf("lead as %q: %w", l.identity, err)
-		l.cancelled = func() bool { return errors.Is(ctx.Err(), context.Canceled) }
+		l.renewCtx = ctx
 		if !leading && l.electorEnded() {
 			// The object may have been granted, and an elector that never led releases nothing.
 			leaving, cancel := context.WithTimeout(context.WithoutCancel(ctx), allowance)
