@@ -87,13 +87,8 @@ func (l *Lock) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []b
 }
 
 func (l *Lock) holder(ctx context.Context) (string, error) {
-	// With ReleaseOnCancel, an elector that has failed to renew reads and releases the lock before it
-	// stops its work. An error at once keeps it both from waiting for a server and from releasing.
 	if time.Now().Before(l.leadsUntil) {
-		if l.renewErr != nil && !l.electorEnded() {
-			return l.identity, l.renewErr
-		}
-		return l.identity, nil
+		return l.identity, l.refuseEarlyRelease()
 	}
 	ctx, cancel := context.WithTimeout(ctx, lockReadTimeout)
 	defer cancel()
@@ -108,6 +103,17 @@ func (l *Lock) holder(ctx context.Context) (string, error) {
 	default:
 		return claim.GetMemberName(), nil
 	}
+}
+
+// refuseEarlyRelease returns the failure of the last renewal while the elector's work may still be running.
+// With ReleaseOnCancel, an elector that has failed to renew releases the lock before it stops its work.
+// An error at once keeps it both from waiting for a server and from releasing. Newer versions of
+// client-go read the lock before they release it, and older ones do not, so both calls must fail.
+func (l *Lock) refuseEarlyRelease() error {
+	if l.renewErr == nil || !time.Now().Before(l.leadsUntil) || l.electorEnded() {
+		return nil
+	}
+	return l.renewErr
 }
 
 // electorEnded reports whether the elector's own context has ended after a failed renewal. Its work has then been
@@ -139,6 +145,9 @@ func (l *Lock) Update(ctx context.Context, record resourcelock.LeaderElectionRec
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if record.HolderIdentity == "" {
+		if err := l.refuseEarlyRelease(); err != nil {
+			return err
+		}
 		l.leadsUntil = time.Time{}
 		return l.deregister(ctx)
 	}
