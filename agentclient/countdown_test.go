@@ -14,7 +14,8 @@ import (
 func TestSafeUntilStaysShortOfTheLeaseAndTheDrain(t *testing.T) {
 	// A step is a heartbeat that is sent and answered at a second. The TTL is 10 s. The last
 	// heartbeat that announces nothing is sent at 2 s, and the member hears of the drain at 4 s.
-	type step struct{ at, drainTimeout, want time.Duration }
+	type step struct{ at, drainTimeout, want int }
+	seconds := func(n int) time.Duration { return time.Duration(n) * time.Second }
 	for name, steps := range map[string][]step{
 		"the lease ends first, then the drain": {{5, 20, 14}, {10, 20, 19}, {15, 20, 20}, {19, 20, 20}},
 		"the server does not say":              {{5, 0, 11}, {10, 0, 11}},
@@ -28,10 +29,10 @@ func TestSafeUntilStaysShortOfTheLeaseAndTheDrain(t *testing.T) {
 				claim := offlineClaim(t)
 				claim.tracker.apply(&holds.WorkRequested{Hold: claim.hold})
 				check := func(s step) {
-					time.Sleep(s.at*time.Second - time.Since(origin))
-					reply := &tenurev1.HeartbeatResponse{DrainTimeout: durationpb.New(s.drainTimeout * time.Second)}
+					time.Sleep(seconds(s.at) - time.Since(origin))
+					reply := &tenurev1.HeartbeatResponse{DrainTimeout: durationpb.New(seconds(s.drainTimeout))}
 					claim.tracker.apply(&holds.HeartbeatAnswered{Sent: time.Now(), Now: time.Now(), Reply: reply})
-					if got := claim.SafeUntil().Sub(origin); got != s.want*time.Second {
+					if got := claim.SafeUntil().Sub(origin); got != seconds(s.want) {
 						t.Fatalf("at %d s it is safe until %s, want %d s", s.at, got, s.want)
 					}
 				}

@@ -54,11 +54,13 @@ func Object(object api.Object) string {
 
 // ObjectsUnder returns the directory of the objects whose keys have these leading parts.
 func ObjectsUnder(parts ...string) string {
-	dir := ObjectDir
+	var dir strings.Builder
+	dir.WriteString(ObjectDir)
 	for _, part := range parts {
-		dir += Escape(part) + "/"
+		dir.WriteString(Escape(part))
+		dir.WriteByte('/')
 	}
-	return dir
+	return dir.String()
 }
 
 // Conflict returns the key of the count of one kind of refusal on an object.

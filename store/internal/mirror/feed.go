@@ -72,7 +72,7 @@ func (f *feed) startWatch(ctx context.Context) {
 // close returns once the present watch has ended.
 func (f *feed) close() {
 	f.stopWatch()
-	for range f.watch { //nolint:revive // The backend closes the channel.
+	for range f.watch { // The backend closes the channel.
 	}
 }
 

@@ -20,7 +20,7 @@ type Member struct {
 	Agent, Name string
 	Seed        uint64
 	// Slowdown stretches the rests between steps, for a run that needs many faults and few operations. Zero means 1.
-	Slowdown time.Duration
+	Slowdown int
 }
 
 // Connect returns a client whose calls are recorded.
@@ -72,7 +72,7 @@ func (w *worker) repeat(routine []step) {
 			w.Tell(check.Entry{Worked: s.name})
 		}
 		cancel()
-		Sleep(w.lifetime, min(s.rest*max(w.Slowdown, 1), longestRest))
+		Sleep(w.lifetime, min(s.rest*time.Duration(max(w.Slowdown, 1)), longestRest))
 	}
 }
 
