@@ -32,7 +32,7 @@ func (m *meter) HandleRPC(_ context.Context, event stats.RPCStats) {
 // gate sees each message of a watch before the library does.
 type gate func(*tenurev1.WatchClaimsResponse)
 
-// steeredWatch lets a test change a watch's request, and hold up its messages.
+// steeredWatch lets a test change a watch's request, and delay its messages.
 type steeredWatch struct {
 	grpc.ClientStream
 	steer func(*tenurev1.WatchClaimsRequest) gate

@@ -141,7 +141,7 @@ func (m *Member) registration(ctx context.Context) (*registration, error) {
 var errStuck = api.Errorf(api.ReasonLeaseEnded,
 	"the member's lease has ended, and it cannot register again until its Do and WhileActive calls return; within those, use the context that they pass")
 
-// awaitRegistration fails with ifStuck, unless that is nil, while old work holds up the next registration.
+// awaitRegistration fails with ifStuck, unless that is nil, while old work delays the next registration.
 func (m *Member) awaitRegistration(ctx context.Context, ifStuck error) (*registration, error) {
 	for ctx.Err() == nil {
 		m.mu.Lock()

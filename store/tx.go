@@ -94,7 +94,7 @@ func (tx *Tx) Roster(agent string) []*storev1.Member {
 //
 // Some decisions rest on what an agent does not have, as when it is deleted because it has no claims.
 // A guard on the keys that were read cannot notice a key that is new. So whoever adds one also writes
-// the agent's references key, and such decisions read that key with [Tx.ReadReferences] or [Tx.Roster].
+// the agent's reference key, and such decisions read that key with [Tx.ReadReferences] or [Tx.Roster].
 // Refer itself reads nothing, so two transactions that both call it do not fail each other.
 func (tx *Tx) Refer(agent string) {
 	tx.txn.Add(commit.Write{Key: keys.References(agent)})

@@ -1,7 +1,7 @@
 // Package backend is all that the store asks of etcd. Nothing else in the store calls etcd.
 //
 // There are three backends: a cluster behind a connection, an etcd in this process, and the
-// one in memory that tests use. One conformance suite holds them all to the same behaviour.
+// one in memory that tests use. One conformance suite checks that they all behave the same.
 package backend
 
 import (

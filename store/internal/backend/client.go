@@ -36,7 +36,7 @@ func (c viaClient) Watch(ctx context.Context, request *etcdserverpb.WatchCreateR
 		options = append(options, clientv3.WithPrevKV())
 	}
 	// Without RequireLeader a watch hangs silently on a partitioned member. Distinct
-	// metadata gives it a stream of its own, so that no other can hold up its progress.
+	// metadata gives it a stream of its own, so that no other can delay its progress.
 	ctx = clientv3.WithRequireLeader(metadata.NewOutgoingContext(ctx, metadata.Pairs("tenure-watch", rand.Text())))
 	responses := make(chan clientv3.WatchResponse)
 	go func() {

@@ -1,7 +1,7 @@
 // Package bridge joins one Kubernetes cluster to Tenure, as an ordinary SINGLE_ACTIVE agent.
 //
 // It reports and forgets the cluster's objects, and shows their owners in labels and Events. Each
-// resource is served on its own, so one that fails holds up no other. Only a complete list or a
+// resource is served on its own, so one that fails delays no other. Only a complete list or a
 // deletion makes it forget an object; an error never does.
 package bridge
 

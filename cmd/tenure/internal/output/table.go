@@ -10,7 +10,7 @@ import (
 
 const (
 	columnGap = 3
-	// maxPendingRows bounds how many rows are held back to be measured together.
+	// maxPendingRows bounds how many rows are kept back to be measured together.
 	maxPendingRows = 10_000
 )
 

@@ -154,6 +154,6 @@ func (s *syncer) keep(ctx context.Context, name string, lease *coordinationv1.Le
 		problems.Add(external.KubeError("get", corev1.Resource("pods"), err))
 	}
 	problems.Add(s.roster.Keep(ctx, external.Process{Name: name, Report: report, Seen: seen}))
-	// A Lease's holder cannot be told to stop, so waiting would only hold up the next member.
+	// A Lease's holder cannot be told to stop, so waiting would only delay the next member.
 	problems.Add(s.roster.ConfirmPause(ctx, m))
 }
