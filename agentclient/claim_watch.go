@@ -41,7 +41,9 @@ func (w *claimWatch) follow() {
 		if ctx.Err() != nil {
 			return false
 		}
-		t.apply(&holds.WatchDelivered{Now: time.Now(), Message: message, Fresh: fresh})
+		t.mu.Lock() // before the clock is read, or the wait for it could revive a countdown that has run out
+		t.applyLocked(&holds.WatchDelivered{Now: time.Now(), Message: message, Fresh: fresh})
+		t.mu.Unlock()
 		return true
 	})
 	t.waitAfterRefusedWatch(ctx, err)
@@ -90,7 +92,9 @@ func (w *claimWatch) fetchDrains(ctx context.Context) {
 			}
 		}
 		if message.GetSynced() {
-			t.apply(&holds.DrainsFetched{Now: time.Now(), Claims: draining, Revision: message.GetRevision()})
+			t.mu.Lock()
+			t.applyLocked(&holds.DrainsFetched{Now: time.Now(), Claims: draining, Revision: message.GetRevision()})
+			t.mu.Unlock()
 		}
 		return !message.GetSynced()
 	})
