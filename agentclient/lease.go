@@ -83,8 +83,8 @@ func (l *lease) awaitMargin(ctx context.Context) bool {
 	return left <= 0 || context.Cause(l.ctx) != error(errNoHeartbeat) || retry.Sleep(ctx, left) //nolint:errorlint // errors.Is would match every LEASE_ENDED
 }
 
-// guard ends the lease on time, whatever calls hang. It returns once the lease has ended.
-func (l *lease) guard() {
+// endOnTime ends the lease on time, whatever calls hang. It returns once the lease has ended.
+func (l *lease) endOnTime() {
 	timer := time.NewTimer(l.remaining())
 	defer timer.Stop()
 	for {

@@ -25,7 +25,7 @@ func offlineClaim(t *testing.T) *Claim {
 	return claimOf(w.Hold)
 }
 
-// No guard runs here, as in a process that has woken from a freeze before its timers.
+// No timer runs here, as in a process that has woken from a freeze before its timers.
 func TestContextEndsOnSightPastTheDeadline(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		claim := offlineClaim(t)
@@ -62,7 +62,7 @@ func TestLostLeaseKeepsItsMarginBeforeDeregistering(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		sent := time.Now()
 		l := newLease(t.Context(), 10*time.Second, 1, sent)
-		l.guard()
+		l.endOnTime()
 		if !l.awaitMargin(t.Context()) || time.Since(sent) != 10*time.Second {
 			t.Fatalf("may deregister %s after the last heartbeat, want the whole TTL", time.Since(sent))
 		}

@@ -52,7 +52,7 @@ func (r *registration) run(ctx context.Context, onOverdue func()) {
 	t := r.tracker
 	r.log.InfoContext(ctx, "registered", "ttl", r.lease.ttl)
 	var loops sync.WaitGroup
-	loops.Go(r.lease.guard)
+	loops.Go(r.lease.endOnTime)
 	loops.Go(r.heartbeater.run)
 	loops.Go(func() { watchActivity(t) })
 	if !r.external {

@@ -11,7 +11,7 @@ import (
 
 // exactSizeCodec encodes a reply into a buffer of its own size. gRPC's codec takes 1 MiB for anything
 // above 32 KiB, which comes to gigabytes when a thousand watchers ask for their snapshots at once.
-// It leaves a request empty if that is too large to decode, for [callGuard] to refuse.
+// It leaves a request empty if that is too large to decode, for [callWrapper] to refuse.
 type exactSizeCodec struct{ encoding.CodecV2 }
 
 func newCodec() encoding.CodecV2 { return exactSizeCodec{encoding.GetCodecV2(grpcproto.Name)} }

@@ -32,10 +32,10 @@ const (
 
 // newGRPCServer chains the interceptors among extra after its own, in order.
 func newGRPCServer(logger *slog.Logger, extra ...grpc.ServerOption) *grpc.Server {
-	guard := callGuard{logger}
+	wrapper := callWrapper{logger}
 	return grpc.NewServer(append([]grpc.ServerOption{
-		grpc.ChainUnaryInterceptor(guard.unary),
-		grpc.ChainStreamInterceptor(guard.stream),
+		grpc.ChainUnaryInterceptor(wrapper.unary),
+		grpc.ChainStreamInterceptor(wrapper.stream),
 		grpc.ForceServerCodecV2(newCodec()),
 		grpc.MaxRecvMsgSize(maxReceiveBytes),
 		grpc.MaxHeaderListSize(maxHeaderBytes),
@@ -62,25 +62,25 @@ func limitOptions(l *limit.Limiter) []grpc.ServerOption {
 	}
 }
 
-// callGuard refuses oversized requests, and confines a panic to its call.
-type callGuard struct{ logger *slog.Logger }
+// callWrapper refuses oversized requests, and confines a panic to its call.
+type callWrapper struct{ logger *slog.Logger }
 
-func (g callGuard) unary(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (reply any, err error) {
-	defer g.recoverPanic(info.FullMethod, &err)
+func (w callWrapper) unary(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (reply any, err error) {
+	defer w.recoverPanic(info.FullMethod, &err)
 	if err := limit.Refusal(request); err != nil {
 		return nil, err
 	}
 	return handler(ctx, request)
 }
 
-func (g callGuard) stream(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) (err error) {
-	defer g.recoverPanic(info.FullMethod, &err)
+func (w callWrapper) stream(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) (err error) {
+	defer w.recoverPanic(info.FullMethod, &err)
 	return handler(service, sizedStream{stream})
 }
 
-func (g callGuard) recoverPanic(method string, err *error) {
+func (w callWrapper) recoverPanic(method string, err *error) {
 	if cause := recover(); cause != nil {
-		g.logger.Error("call panicked", "method", method, "panic", cause, "stack", string(debug.Stack()))
+		w.logger.Error("call panicked", "method", method, "panic", cause, "stack", string(debug.Stack()))
 		*err = api.Errorf(api.ReasonInternal, "the server hit a bug, and the call may have taken effect; please report it with the server's log")
 	}
 }

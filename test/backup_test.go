@@ -55,7 +55,7 @@ func TestRestoreMovesAStoreAndBeginsAnEpoch(t *testing.T) {
 	must(t, err)
 	wantReason(t, errOf(stream.Recv()), api.ReasonCursorExpired)
 
-	granted, err := c.Acquire(c.ctx, &tenurev1.AcquireRequest{MemberUid: c.register("b"), Object: object("late"), Wait: durationpb.New(patience)})
+	granted, err := c.Acquire(c.ctx, &tenurev1.AcquireRequest{MemberUid: c.register("b"), Object: object("late"), Wait: durationpb.New(waitLimit)})
 	must(t, err)
 	if held := time.Since(restored); held < 4*time.Second { // the hold began a little before the command ended
 		t.Errorf("a claim was granted %v into a hold of 6s", held)

@@ -20,8 +20,8 @@ import (
 	"github.com/tenure-cp/tenure/test/internal/restconn"
 )
 
-// patience bounds every wait. Only a failing test uses it up.
-const patience = time.Minute
+// waitLimit bounds every wait. Only a failing test uses it up.
+const waitLimit = time.Minute
 
 // endpoint is a running server, in this process or another.
 type endpoint interface {
@@ -45,7 +45,7 @@ type client struct {
 type dialer func(*testing.T, endpoint) *client
 
 func newClient(t *testing.T, conn grpc.ClientConnInterface) *client {
-	ctx, cancel := context.WithTimeout(t.Context(), 2*patience)
+	ctx, cancel := context.WithTimeout(t.Context(), 2*waitLimit)
 	t.Cleanup(cancel)
 	return &client{
 		AgentServiceClient:  tenurev1.NewAgentServiceClient(conn),
@@ -62,7 +62,7 @@ func dialGRPC(t *testing.T, server endpoint) *client {
 	const redial = 50 * time.Millisecond
 	conn, err := grpc.NewClient(server.GRPCAddr(),
 		grpc.WithTransportCredentials(insecure.NewCredentials()),
-		grpc.WithConnectParams(grpc.ConnectParams{Backoff: backoff.Config{BaseDelay: redial, MaxDelay: redial}, MinConnectTimeout: patience}),
+		grpc.WithConnectParams(grpc.ConnectParams{Backoff: backoff.Config{BaseDelay: redial, MaxDelay: redial}, MinConnectTimeout: waitLimit}),
 		grpc.WithDefaultCallOptions(grpc.WaitForReady(true)),
 		// A fixed window, so that a stream which nobody reads soon pushes back.
 		grpc.WithStaticStreamWindowSize(64<<10),
@@ -226,7 +226,7 @@ func wantReason(t *testing.T, err error, want api.Reason) api.Error {
 
 func eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()
-	deadline := time.Now().Add(patience)
+	deadline := time.Now().Add(waitLimit)
 	for tick := time.Tick(50 * time.Millisecond); !holds(); <-tick {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting until %s", what)

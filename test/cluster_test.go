@@ -85,7 +85,7 @@ log-level: fatal
 		t.Cleanup(func() { c.stop(i) })
 	}
 
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), waitLimit)
 	defer cancel()
 	setup := c.dial("", c.addrs...)
 	for _, user := range []string{"root", "tenure"} {

@@ -107,7 +107,7 @@ func runExamples(t *testing.T, examples []example) {
 		"127.0.0.1:7421", server.http, "localhost:7421", server.http)
 	toPage := strings.NewReplacer(server.grpc, "127.0.0.1:7420", server.http, "127.0.0.1:7421")
 
-	ctx, cancel := context.WithTimeout(t.Context(), 2*patience)
+	ctx, cancel := context.WithTimeout(t.Context(), 2*waitLimit)
 	defer cancel()
 	sh := exec.CommandContext(ctx, "sh", "-c", toServer.Replace(script.String()))
 	sh.Dir, sh.WaitDelay = t.TempDir(), time.Second

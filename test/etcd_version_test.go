@@ -125,7 +125,7 @@ func TestUnsafeEtcdIsRefusedAtTheStart(t *testing.T) {
 	}
 }
 
-func TestDoubtfulEtcdIsUsedWithAWarning(t *testing.T) {
+func TestRiskyEtcdIsUsedWithAWarning(t *testing.T) {
 	t.Parallel()
 	server := serve(t, "--etcd-endpoints", relabel(t, startEtcd(t).Endpoint(), "3.6.4").addr)
 	c := dialGRPC(t, server)

@@ -107,7 +107,7 @@ func TestAFleetMovesToNewLeasesInTime(t *testing.T) {
 	client, err := agentclient.New(agentclient.Config{Endpoints: []string{etcd.addReplica().grpc}})
 	must(t, err)
 	defer client.Close()
-	ctx, stop := context.WithTimeout(t.Context(), 10*patience)
+	ctx, stop := context.WithTimeout(t.Context(), 10*waitLimit)
 	var running sync.WaitGroup
 	defer running.Wait()
 	defer stop()

@@ -21,7 +21,7 @@ func TestPolicyChangesRaceWithReportsThroughTwoServers(t *testing.T) {
 	colour := func(n int) map[string]string { return map[string]string{"colour": fmt.Sprint(n % 2)} }
 	for round := range 6 {
 		// Half of the objects are new in each round.
-		objects := sightings(reporters * each * (round + 2) / 2)[reporters*each*round/2:]
+		objects := reportItems(reporters * each * (round + 2) / 2)[reporters*each*round/2:]
 		errs := make([]error, len(r.clients))
 		r.race(func(i int, c *client, _ string) {
 			if i < 2 {

@@ -40,7 +40,7 @@ func reportLimits(c *client) []limit {
 	type item = tenurev1.ReportObjectsRequest_Item
 	web := object("reported")
 	return []limit{
-		{"reported objects", "objects", 1000, func(n int) error { return c.report(sightings(n)...) }},
+		{"reported objects", "objects", 1000, func(n int) error { return c.report(reportItems(n)...) }},
 		{"uid", "objects[0].uid", 253, func(n int) error { return c.report(&item{Object: web, Uid: filler(n)}) }},
 		{"fingerprint", "objects[0].fingerprint", 1024, func(n int) error { return c.report(&item{Object: web, Fingerprint: filler(n)}) }},
 		{"labels", "objects[0].labels", 256, func(n int) error { return c.report(&item{Object: web, Labels: manyLabels(n)}) }},

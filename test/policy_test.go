@@ -35,16 +35,16 @@ func (c *client) report(objects ...*tenurev1.ReportObjectsRequest_Item) error {
 	return errOf(c.ReportObjects(c.ctx, &tenurev1.ReportObjectsRequest{Objects: objects}))
 }
 
-// reportMany reports the objects of sightings, in as many calls as it takes.
+// reportMany reports the objects of reportItems, in as many calls as it takes.
 func (c *client) reportMany(n int) {
 	c.t.Helper()
-	for batch := range slices.Chunk(sightings(n), api.MaxBatchItems) {
+	for batch := range slices.Chunk(reportItems(n), api.MaxBatchItems) {
 		must(c.t, c.report(batch...))
 	}
 }
 
-// sightings are n objects, named web-0 and so on.
-func sightings(n int) (all []*tenurev1.ReportObjectsRequest_Item) {
+// reportItems are n objects, named web-0 and so on.
+func reportItems(n int) (all []*tenurev1.ReportObjectsRequest_Item) {
 	for i := range n {
 		all = append(all, &tenurev1.ReportObjectsRequest_Item{Object: object(fmt.Sprint("web-", i))})
 	}

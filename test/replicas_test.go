@@ -31,7 +31,7 @@ func TestNoSingleFaultCostsAClaim(t *testing.T) {
 	defer client.Close()
 	member, err := client.NewMember(agentclient.MemberConfig{Agent: "a", Name: "pod", TTL: ttl})
 	must(t, err)
-	ctx, stop := context.WithTimeout(t.Context(), 5*patience)
+	ctx, stop := context.WithTimeout(t.Context(), 5*waitLimit)
 	var running sync.WaitGroup
 	defer running.Wait()
 	defer stop()

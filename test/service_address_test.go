@@ -46,7 +46,7 @@ func TestMemberBehindOneAddressLeavesAReplicaThatLostEtcd(t *testing.T) {
 	// No heartbeat is due before the replica refuses at once, so none can time out and cause the move.
 	member, err := s.connect(t).NewMember(agentclient.MemberConfig{Agent: "a", Name: "pod", TTL: 10 * time.Minute})
 	must(t, err)
-	ctx, stop := context.WithTimeout(t.Context(), 2*patience)
+	ctx, stop := context.WithTimeout(t.Context(), 2*waitLimit)
 	var running sync.WaitGroup
 	defer running.Wait()
 	defer stop()

@@ -57,8 +57,8 @@ func (f fleet) letGo(limit int32) int {
 	return len(draining.GetClaims())
 }
 
-// settle returns the claims once each is held by its assignee.
-func (f fleet) settle() map[string]*tenurev1.Claim {
+// awaitShares returns the claims once each is held by its assignee.
+func (f fleet) awaitShares() map[string]*tenurev1.Claim {
 	assignees, claims := f.assignees(), map[string]*tenurev1.Claim{}
 	eventually(f.t, "each object is with its assignee", func() bool {
 		f.letGo(api.MaxPageSize)
@@ -115,7 +115,7 @@ func TestShardsAreEvenAndMoveOnlyWithTheirMember(t *testing.T) {
 	for i := range 5 {
 		f.join("a", fmt.Sprint("pod-", i), 0)
 	}
-	five := f.settle()
+	five := f.awaitShares()
 	wantEven(t, five, 5)
 
 	// Each replica restarts with most of the move still to come, so the elected one does.
@@ -124,12 +124,12 @@ func TestShardsAreEvenAndMoveOnlyWithTheirMember(t *testing.T) {
 		eventually(t, "claims drain", func() bool { return f.letGo(200) > 0 })
 		replica.Restart()
 	}
-	six := f.settle()
+	six := f.awaitShares()
 	wantEven(t, six, 6)
 	wantOnlyMoved(t, "pod-5", five, six)
 
 	f.deregister(sixth)
-	again := f.settle()
+	again := f.awaitShares()
 	wantEven(t, again, 5)
 	wantOnlyMoved(t, "pod-5", six, again)
 }

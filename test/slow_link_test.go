@@ -25,7 +25,7 @@ func runStore(t *testing.T, etcdAddr string) (context.Context, *store.Store) {
 	client, err := clientv3.New(clientv3.Config{Endpoints: []string{etcdAddr}, MaxCallRecvMsgSize: math.MaxInt32, Logger: zap.NewNop()})
 	must(t, err)
 	t.Cleanup(func() { _ = client.Close() })
-	ctx, cancel := context.WithTimeout(t.Context(), 2*patience)
+	ctx, cancel := context.WithTimeout(t.Context(), 2*waitLimit)
 	t.Cleanup(cancel)
 	s, err := store.Open(ctx, store.Config{Client: client})
 	must(t, err)

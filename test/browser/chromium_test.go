@@ -12,7 +12,7 @@ import (
 	"github.com/chromedp/chromedp"
 )
 
-const patience = time.Minute
+const waitLimit = time.Minute
 
 func findChromium(t *testing.T) string {
 	t.Helper()
@@ -32,7 +32,7 @@ func findChromium(t *testing.T) string {
 // startChromium returns the context of a browser with a fresh profile, which ends with the test.
 func startChromium(t *testing.T) context.Context {
 	t.Helper()
-	options := []chromedp.ExecAllocatorOption{chromedp.ExecPath(findChromium(t)), chromedp.WSURLReadTimeout(patience)}
+	options := []chromedp.ExecAllocatorOption{chromedp.ExecPath(findChromium(t)), chromedp.WSURLReadTimeout(waitLimit)}
 	for _, flag := range []string{"headless", "disable-gpu", "disable-quic", "no-first-run", "disable-background-networking", "disable-component-update", "disable-sync"} {
 		options = append(options, chromedp.Flag(flag, true))
 	}
@@ -49,7 +49,7 @@ func startChromium(t *testing.T) context.Context {
 
 func eventually(t *testing.T, done func() bool, complaint func() string) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(waitLimit); !done(); time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatal(complaint())
 		}

@@ -40,7 +40,7 @@ func attach(ctx context.Context, t *testing.T, origin, fragment string) *tab {
 
 func run[T any](p *tab, action chromedp.Action[T]) T {
 	p.t.Helper()
-	ctx, cancel := context.WithTimeout(p.ctx, patience)
+	ctx, cancel := context.WithTimeout(p.ctx, waitLimit)
 	defer cancel()
 	result, err := chromedp.Run(ctx, action)
 	if err != nil {

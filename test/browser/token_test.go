@@ -50,7 +50,7 @@ func startGuarded(t *testing.T) (addr, tokenFile string) {
 			t.Error(err)
 		}
 	})
-	starting, cancel := context.WithTimeout(ctx, patience)
+	starting, cancel := context.WithTimeout(ctx, waitLimit)
 	defer cancel()
 	if err := s.WaitReady(starting); err != nil {
 		t.Fatal(err)

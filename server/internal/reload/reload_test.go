@@ -7,7 +7,7 @@ import (
 	"testing"
 )
 
-func TestOnlyASettledValidFileIsTaken(t *testing.T) {
+func TestOnlyAStableValidFileIsTaken(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "number")
 	write := func(text string) {
 		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {

@@ -1,7 +1,7 @@
 // Reads the REST API, with the token that this tab was given.
 
 const tokenKey = "tenure.token";
-const patience = 10_000;
+const replyTimeout = 10_000;
 
 export const token = {
   get: () => sessionStorage.getItem(tokenKey),
@@ -34,14 +34,14 @@ export const query = (params) => new URLSearchParams(
 
 export async function get(signal, route, params = {}) {
   const headers = token.get() ? { Authorization: `Bearer ${token.get()}` } : {};
-  const timeout = AbortSignal.timeout(patience);
+  const timeout = AbortSignal.timeout(replyTimeout);
   let reply, text;
   try {
     reply = await fetch(`v1/${route}?${query(params)}`, { headers, cache: "no-store", signal: AbortSignal.any([signal, timeout]) });
     text = await reply.text();
   } catch {
     throw new Failure(timeout.aborted
-      ? `${location.host} gave no answer in ${patience / 1000} seconds.`
+      ? `${location.host} gave no answer in ${replyTimeout / 1000} seconds.`
       : `There is no connection to ${location.host}.`);
   }
   noteClock(reply);
