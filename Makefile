@@ -29,7 +29,9 @@ run: build ## Serve on 127.0.0.1:7420 (gRPC) and 127.0.0.1:7421 (REST)
 	bin/tenure serve
 
 # One package at a time, since they start etcd, servers and a kube-apiserver, and keep leases of seconds.
+# That would compile one package at a time too, so the build comes first.
 test: ## Run every test, with the race detector if there is a C compiler
+	go build $(RACE) -tags simulation ./...
 	go test $(RACE) -tags simulation -p 1 -timeout 30m ./...
 
 # The tag "short" leaves out the files whose tests take many seconds.
