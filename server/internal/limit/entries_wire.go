@@ -2,6 +2,7 @@ package limit
 
 import (
 	"iter"
+	"slices"
 
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/reflect/protoreflect"
@@ -18,7 +19,8 @@ func checkWire(request protoreflect.MessageDescriptor, wire []byte) *api.Error {
 
 func (c *entryCounter) scanWire(message protoreflect.MessageDescriptor, wire []byte) {
 	var few [16]int // spares most messages an allocation
-	counts := append(few[:0], make([]int, message.Fields().Len())...)
+	fields := message.Fields().Len()
+	counts := slices.Grow(few[:0], fields)[:fields]
 	for field, value := range wireFields(message, wire) {
 		index := counts[field.Index()]
 		switch {
