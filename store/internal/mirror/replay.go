@@ -17,6 +17,10 @@ import (
 // replica dies and all of its watchers resume here at once.
 const backlogBytes = 16 << 20
 
+// replayOutlasts is how long a replay goes on while the mirror is not ready and nothing arrives.
+// On a slow link the replay's own traffic can delay the probe that decides readiness.
+const replayOutlasts = 4 * etcd.SmallCallTimeout
+
 // Replay passes to take, in order and in whole revisions, the changes after one revision and through
 // another, which the mirror must have reached. They come from memory, or else from etcd's history.
 func (m *Mirror[S, C]) Replay(ctx context.Context, after, through int64, take func([]C) error) error {
@@ -29,14 +33,19 @@ func (m *Mirror[S, C]) Replay(ctx context.Context, after, through int64, take fu
 
 	feed := startFeed(ctx, m.keyspace, feedOptions{after: after, withPrevious: true})
 	defer feed.close()
+	lastReady := time.Now()
 	for feed.revision < through {
 		select {
 		case <-time.After(etcd.RetryPause):
-			if m.Latest() == nil {
+			if m.Latest() != nil {
+				lastReady = time.Now()
+			}
+			if time.Since(lastReady) > replayOutlasts {
 				return fmt.Errorf("%w: this server has lost touch with it", etcd.ErrUnavailable)
 			}
 			feed.replaceIfStalled(ctx, through)
 		case resp, open := <-feed.responses():
+			lastReady = time.Now()
 			events, err := feed.accept(resp, open)
 			if err != nil {
 				return err
