@@ -7,7 +7,7 @@ RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 LDFLAGS := $(if $(VERSION),-X main.version=$(VERSION))
 
 .DEFAULT_GOAL := help
-.PHONY: bench help build dist run demo test test-short test-browser simulate soak mutants generate lint
+.PHONY: bench help build dist run demo test test-short test-browser coverage simulate soak mutants generate lint
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -40,6 +40,11 @@ test-short: ## Run the quick tests of the rules, the engine, the store and the l
 
 test-browser: ## Test the dashboard in Chromium, from the PATH or CHROME
 	go test -tags browser -count=1 ./test/browser
+
+coverage: ## List the functions of the server and the store that no test runs in its own process
+	mkdir -p bin
+	go test -vet=off -tags simulation -coverpkg ./server/...,./store/... -coverprofile bin/coverage.out ./server/... ./store/... ./agentclient ./test ./test/simulation
+	go tool cover -func bin/coverage.out | awk '$$3 == "0.0%" || $$1 == "total:"'
 
 SEED ?= 1
 FAULTS ?= 200
