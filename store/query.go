@@ -10,8 +10,8 @@ import (
 	"github.com/tenure-cp/tenure/store/internal/keys"
 )
 
-// entry returns an object's record, or nil.
-func (s *Snapshot) entry(key Key) *Entry {
+// Entry returns an object's record, or nil.
+func (s *Snapshot) Entry(key Key) *Entry {
 	e, _ := s.objects.all.Get(&Entry{Key: key})
 	return e
 }
@@ -126,7 +126,7 @@ func (s *Snapshot) Region(r *storev1.Region) iter.Seq[*Entry] {
 		for cluster := range s.folders(ObjectPrefix(r.GetGroup(), r.GetKind()), r.GetCluster()) {
 			for namespace := range s.folders(cluster, r.GetNamespace()) {
 				if r.GetName() != "" {
-					if e := s.entry(namespace + Key(keys.Escape(r.GetName()))); e != nil && !yield(e) {
+					if e := s.Entry(namespace + Key(keys.Escape(r.GetName()))); e != nil && !yield(e) {
 						return
 					}
 					continue

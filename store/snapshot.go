@@ -118,7 +118,7 @@ func (s *Snapshot) revisionOf(key string) int64 {
 	if !keys.In(keys.ObjectDir, key) {
 		return s.tables.RevisionOf(key)
 	}
-	if e := s.entry(Key(key)); e != nil {
+	if e := s.Entry(Key(key)); e != nil {
 		return e.Revision
 	}
 	return 0

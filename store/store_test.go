@@ -164,7 +164,7 @@ func TestATokenIsTheRevisionOfItsGrant(t *testing.T) {
 	granted := mustCommit(t, s, claim(must(s.Sync(t.Context())), 0, "a"))
 	for range 2 { // and a rewrite keeps it
 		now := must(s.Sync(t.Context()))
-		r := now.Decode(now.entry(keyNumber(0)))
+		r := now.Decode(now.Entry(keyNumber(0)))
 		if r.GetToken() != granted {
 			t.Fatalf("got token %d, want %d", r.GetToken(), granted)
 		}

@@ -45,7 +45,7 @@ func (tx *Tx) OnHold() bool { return tx.snapshot.OnHold() }
 
 // Entry reads an object's record, which is nil if there is none.
 func (tx *Tx) Entry(key Key) *Entry {
-	e := tx.snapshot.entry(key)
+	e := tx.snapshot.Entry(key)
 	read := keys.Version{Key: string(key)}
 	if e != nil {
 		read.Revision = e.Revision

@@ -159,7 +159,7 @@ func TestAFullStoreRefusesNewObjectsAndStillReleases(t *testing.T) {
 			}
 		}
 		r.Release(claim)
-		if entry := r.Snapshot().Begin().Entry(store.ObjectKey(web)); entry != nil {
+		if entry := r.Snapshot().Entry(store.ObjectKey(web)); entry != nil {
 			t.Errorf("the release left %+v", entry.Summary())
 		}
 	})

@@ -14,9 +14,9 @@ func (e *Engine) Stored(objects iter.Seq[api.Object]) (stored limit.Stored) {
 	if snapshot == nil {
 		return stored
 	}
-	tx, seen := snapshot.Begin(), map[string]bool{}
+	seen := map[string]bool{}
 	for object := range objects {
-		entry := tx.Entry(store.ObjectKey(object))
+		entry := snapshot.Entry(store.ObjectKey(object))
 		stored.Records += int64(entry.Size())
 		id := entry.Summary().ConfigID
 		if id == "" {

@@ -105,7 +105,7 @@ func (r *replica) write(change func(*store.Tx)) {
 // stored returns an object's record as watchers know it, and not as a read would settle it.
 func (r *replica) stored(i int) *storev1.Record {
 	s := r.snapshot()
-	return s.Decode(s.Begin().Entry(store.ObjectKey(object(i))))
+	return s.Decode(s.Entry(store.ObjectKey(object(i))))
 }
 
 func (r *replica) register(agent string, mode tenurev1.Agent_Mode) (uid string) {

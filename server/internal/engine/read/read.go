@@ -83,7 +83,7 @@ func (rd *Reader) WithoutUnstoredDrain(s *store.Snapshot, r Record) Record {
 	if r.Drain == nil || r.Drain.Revision != 0 {
 		return r
 	}
-	return rd.AsStored(s, s.Begin().Entry(r.Key))
+	return rd.AsStored(s, s.Entry(r.Key))
 }
 
 // Pending reports whether a claim waits for its policy's config.

@@ -63,7 +63,7 @@ func exists(entry *store.Entry) bool {
 // Similar returns the settled records of the objects that may have been meant by an unknown one, the closest first.
 func (rd *Reader) Similar(s *store.Snapshot, unknown api.Object, now time.Time) (found []Record) {
 	for o := range nearby(s, unknown.Canonical()) {
-		entry := s.Begin().Entry(store.ObjectKey(o))
+		entry := s.Entry(store.ObjectKey(o))
 		if !exists(entry) || slices.ContainsFunc(found, func(r Record) bool { return r.Key == entry.Key }) {
 			continue
 		}
