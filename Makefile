@@ -30,9 +30,11 @@ run: build ## Serve on 127.0.0.1:7420 (gRPC) and 127.0.0.1:7421 (REST)
 
 # One package at a time, since they start etcd, servers and a kube-apiserver, and keep leases of seconds.
 # That would compile one package at a time too, so the build comes first.
+# The simulator runs without the race detector, which turns its seconds into minutes.
 test: ## Run every test, with the race detector if there is a C compiler
-	go build $(RACE) -tags simulation ./...
-	go test $(RACE) -tags simulation -p 1 -timeout 30m ./...
+	go build $(RACE) ./...
+	go test $(RACE) -p 1 -timeout 30m ./...
+	go test -tags simulation ./test/simulation
 
 # The tag "short" leaves out the files whose tests take many seconds.
 test-short: ## Run the quick tests of the rules, the engine, the store and the library
