@@ -7,6 +7,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/tenure-cp/tenure/agentclient/internal/holds"
+	"github.com/tenure-cp/tenure/agentclient/internal/tokenless"
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
 )
 
@@ -29,6 +30,9 @@ func (m *Member) Status(ctx context.Context) (*tenurev1.Member, error) {
 // The context given to fn ends when the member is paused or loses its lease. The member confirms
 // a pause once fn has returned, and calls fn again when it is next active. WhileActive returns
 // when ctx ends, when the member stops, or with fn's result if fn returns of its own accord.
+//
+// Only a pause or a new uid brings a new token. So a member that misses its deadline while it is active,
+// and has called fn, does not resume: it registers again, and its holds end.
 func (m *Member) WhileActive(ctx context.Context, fn func(ctx context.Context, token int64) error) error {
 	for {
 		r, err := m.registration(ctx)
@@ -56,7 +60,7 @@ func beginActiveWork(ctx context.Context, t *tracker) *activation {
 	for t.err() == nil {
 		if t.active != nil {
 			t.running.add()
-			t.applyLocked(&holds.ActiveWorkStarted{})
+			t.applyLocked(&holds.ActiveWorkStarted{Tokenless: tokenless.Marked(ctx)})
 			return t.active
 		}
 		if t.awaitUnlocked(ctx, t.activated.next()) != nil {

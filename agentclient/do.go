@@ -12,7 +12,7 @@ import (
 // as no call is running. Do returns the error of [Member.Acquire] or of fn.
 //
 // The context given to fn ends with ctx or with the claim. The member neither gives up the hold
-// nor registers again until fn has returned, so use that context for all that fn waits on,
+// nor goes on after a lost lease until fn has returned, so use that context for all that fn waits on,
 // calls to the member included. fn must not call Do for the same object.
 func (m *Member) Do(ctx context.Context, object Object, fn func(context.Context, *Claim) error, options ...AcquireOption) error {
 	for {

@@ -6,17 +6,23 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/peer"
 
 	"github.com/tenure-cp/tenure/agentclient/internal/holds"
 	"github.com/tenure-cp/tenure/agentclient/internal/retry"
+	"github.com/tenure-cp/tenure/api"
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
 )
+
+// maxProbeInterval lets a member with a long lease go on soon after an outage.
+const maxProbeInterval = 5 * time.Second
 
 // heartbeater sends a member's heartbeats. The machine decides which of them renew the lease.
 type heartbeater struct {
 	tracker     *tracker
 	reporter    *reporter
 	watchBehind *signal // fired when one cannot count yet
+	answered    bool    // the last one that came to an end was acknowledged
 }
 
 // run sends heartbeats until the lease ends. One leaves after a quarter of the TTL and
@@ -47,12 +53,19 @@ func (h *heartbeater) sendUntilAnswered() time.Time {
 	for failures := 0; ; failures++ {
 		sent := time.Now()
 		err := h.send(sent, failures > 0)
+		if err == nil || t.lease.ctx.Err() == nil {
+			h.answered = err == nil
+		}
 		if err == nil {
 			return sent
 		}
 		t.lease.endIfFatal(err)
 		if failures == 0 && t.lease.ctx.Err() == nil {
 			t.log.Warn("heartbeat failed; trying again", "error", err)
+		}
+		if failures > 0 && api.ReasonOf(err) == api.ReasonStoreUnavailable {
+			// Moving has not helped, so the whole fleet may be trying, at the cost of a connection each time.
+			retry.Sleep(t.lease.ctx, retry.Jitter(min(t.lease.remaining()/5, outagePause)))
 		}
 		if !backoff.Wait(t.lease.ctx) {
 			return sent
@@ -90,11 +103,7 @@ func (h *heartbeater) send(sent time.Time, failing bool) error {
 		request.StoppedToken = pause
 	}
 
-	var reply *tenurev1.HeartbeatResponse
-	err := t.client.attempt(t.lease.ctx, h.timeout(), func(ctx context.Context, conn grpc.ClientConnInterface) (err error) {
-		reply, err = tenurev1.NewMemberServiceClient(conn).Heartbeat(ctx, request)
-		return err
-	})
+	reply, err := h.call(t.lease.ctx, request)
 	if request.GetReport() != nil {
 		h.reporter.noteResult(t.log, request.GetReport(), err)
 	}
@@ -109,6 +118,42 @@ func (h *heartbeater) send(sent time.Time, failing bool) error {
 		h.watchBehind.fire()
 	}
 	return nil
+}
+
+// call makes one try. The next goes to another endpoint if this one is silent or unavailable.
+func (h *heartbeater) call(ctx context.Context, request *tenurev1.HeartbeatRequest, options ...grpc.CallOption) (reply *tenurev1.HeartbeatResponse, err error) {
+	err = h.tracker.client.attempt(ctx, h.timeout(), func(ctx context.Context, conn grpc.ClientConnInterface) (err error) {
+		reply, err = tenurev1.NewMemberServiceClient(conn).Heartbeat(ctx, request, options...)
+		return err
+	})
+	return reply, err
+}
+
+// probe sends plain heartbeats after the deadline has passed, until one gets a verdict or ctx ends.
+//
+// In an outage a whole fleet does this, and each try costs a connection. So the tries grow rarer than heartbeats
+// are, though not so rare that the lease could run out between two. Endpoints that are down are passed over at once.
+func (h *heartbeater) probe(ctx context.Context) (reply *tenurev1.HeartbeatResponse, sent time.Time, err error) {
+	t := h.tracker
+	interval := t.lease.ttl / 20
+	passedOver := 0
+	for {
+		var reached peer.Peer
+		sent = time.Now()
+		reply, err = h.call(ctx, &tenurev1.HeartbeatRequest{MemberUid: t.uid}, grpc.Peer(&reached))
+		if !retry.Transient(err) {
+			return reply, sent, err
+		}
+		if reached.Addr == nil && passedOver < t.client.conn.Len()-1 {
+			passedOver++
+			continue
+		}
+		passedOver = 0
+		interval = min(2*interval, t.lease.ttl/3, maxProbeInterval)
+		if !retry.Sleep(ctx, retry.Jitter(interval)-time.Since(sent)) {
+			return nil, sent, ctx.Err()
+		}
+	}
 }
 
 // leavingShares reports whether a SHARDED member is stopping, and has work to wait for first. Such a member

@@ -80,7 +80,12 @@ func (l *lease) renew(sent time.Time) {
 // lease ended for want of heartbeats. It reports false if ctx ended first.
 func (l *lease) awaitMargin(ctx context.Context) bool {
 	left := l.untilExpiry()
-	return left <= 0 || context.Cause(l.ctx) != error(errNoHeartbeat) || retry.Sleep(ctx, left) //nolint:errorlint // errors.Is would match every LEASE_ENDED
+	return left <= 0 || !l.missedDeadline() || retry.Sleep(ctx, left)
+}
+
+// missedDeadline reports whether the lease has ended for want of heartbeats, so that the server may still have it.
+func (l *lease) missedDeadline() bool {
+	return context.Cause(l.ctx) == error(errNoHeartbeat) //nolint:errorlint // errors.Is would match every LEASE_ENDED
 }
 
 // endOnTime ends the lease on time, whatever calls hang. It returns once the lease has ended.

@@ -16,7 +16,8 @@ import (
 func offlineClaim(t *testing.T) *Claim {
 	t.Helper()
 	conn := &memberConn{log: slog.New(slog.DiscardHandler), lease: newLease(t.Context(), 10*time.Second, 1, time.Now())}
-	tracker := newTracker(conn, false, &tenurev1.Member{Activity: tenurev1.Member_ACTIVE, ActiveToken: 1})
+	tracker := newTracker(conn, false)
+	tracker.apply(&holds.MemberSeen{Member: &tenurev1.Member{Activity: tenurev1.Member_ACTIVE, ActiveToken: 1}})
 	w := newWant(Object{Kind: "ConfigMap", Name: "web"}, nil)
 	call := singleCall(w)
 	tracker.apply(&holds.AcquireStarted{Call: call})

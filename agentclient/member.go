@@ -73,9 +73,12 @@ func (c *Client) NewMember(config MemberConfig) (*Member, error) {
 	return m, nil
 }
 
-// Start registers the member and keeps its lease alive until ctx ends. After a lost
-// lease it registers again, with a new uid and no claims, once those that were
-// acquired have been released or the TTL has run out.
+// Start registers the member and keeps its lease alive until ctx ends.
+//
+// If no heartbeat is answered in time, every claim's context ends. If a later one is answered, the
+// member resumes: it keeps its uid, and the holds that no Acquire has returned go on with their tokens,
+// as new claims. If the lease has ended, it registers again, with a new uid and no claims. Either way it
+// first waits until the claims that were acquired have been released or the TTL has run out.
 //
 // When ctx ends, it ends every claim's context, waits for running [Member.Do] and
 // [Member.WhileActive] calls, deregisters and returns nil. It waits out unreachable servers and
@@ -91,15 +94,25 @@ func (m *Member) Start(ctx context.Context) error {
 			return fmt.Errorf("register with agent %q: %w", m.config.Agent, err)
 		}
 		if err == nil {
-			m.publish(r, nil)
-			r.run(ctx, func() { m.publish(r, nil) })
-			if r.lease.awaitMargin(ctx) && r.awaitReleases(ctx) {
-				m.deregister(ctx, r.uid)
-			}
+			m.serve(ctx, r)
 		}
 	}
 	m.publish(nil, ErrStopped)
 	return nil
+}
+
+// serve runs one uid, through any number of missed deadlines, and then gives it up.
+func (m *Member) serve(ctx context.Context, r *registration) {
+	for {
+		next := r.run(ctx, func() { m.publish(r, nil) })
+		if next == nil {
+			break
+		}
+		r = next
+	}
+	if r.lease.awaitMargin(ctx) && r.awaitReleases(ctx) {
+		m.deregister(ctx, r.uid)
+	}
 }
 
 // WaitRegistered returns the member's uid as soon as it has a live lease.
@@ -139,7 +152,7 @@ func (m *Member) registration(ctx context.Context) (*registration, error) {
 }
 
 var errStuck = api.Errorf(api.ReasonLeaseEnded,
-	"the member's lease has ended, and it cannot register again until its Do and WhileActive calls return; within those, use the context that they pass")
+	"the member's lease has ended, and it cannot go on until its Do and WhileActive calls return; within those, use the context that they pass")
 
 // awaitRegistration fails with ifStuck, unless that is nil, while old work delays the next registration.
 func (m *Member) awaitRegistration(ctx context.Context, ifStuck error) (*registration, error) {

@@ -8,6 +8,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/tenure-cp/tenure/agentclient/internal/holds"
 	"github.com/tenure-cp/tenure/agentclient/internal/retry"
 	"github.com/tenure-cp/tenure/api"
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
@@ -18,6 +19,8 @@ const (
 	exitGrace = 2 * time.Second
 	// maxAttempt keeps failover prompt for members with long leases.
 	maxAttempt = 5 * time.Second
+	// namePause is added to the time that the server names for a name in use.
+	namePause = 100 * time.Millisecond
 )
 
 // register tries until it has a lease, ctx ends, or the server refuses for good.
@@ -30,6 +33,7 @@ func (m *Member) register(ctx context.Context) (*registration, error) {
 		Mode: m.config.Mode, Priority: m.config.Priority, External: m.config.External,
 	}
 	backoff := retry.Backoff{Max: time.Second}
+	waitsForName := false
 	for {
 		var reply *tenurev1.RegisterResponse
 		sent := time.Now()
@@ -39,13 +43,21 @@ func (m *Member) register(ctx context.Context) (*registration, error) {
 		})
 		if err == nil {
 			conn := newMemberConn(ctx, m.client, m.log, m.config.Agent, reply.GetMember(), sent)
-			return newRegistration(conn, m.config, reply.GetMember(), newReporter(&m.report, request.GetReport())), nil
+			conn.log.InfoContext(ctx, "registered", "ttl", conn.lease.ttl)
+			r := newRegistration(conn, m.config, newReporter(&m.report, request.GetReport()))
+			r.tracker.apply(&holds.MemberSeen{Member: reply.GetMember()})
+			return r, nil
 		}
 		refusal, ok := api.AsError(err)
 		switch {
 		case ok && refusal.Reason == api.ReasonMemberNameInUse:
-			m.log.WarnContext(ctx, "member name is in use; waiting for it", "name", m.config.Name, "retryAfter", refusal.RetryAfter)
-			retry.Sleep(ctx, refusal.RetryAfter)
+			if !waitsForName {
+				m.log.WarnContext(ctx, "member name is in use; waiting for it", "name", m.config.Name)
+			}
+			waitsForName = true
+			// The server's pause takes the place of a growing one, which would leave the name idle.
+			backoff.Reset()
+			retry.Sleep(ctx, refusal.RetryAfter+retry.Jitter(namePause))
 		case retry.Transient(err):
 			m.log.WarnContext(ctx, "cannot register; trying again", "error", err)
 		default:

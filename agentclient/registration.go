@@ -10,7 +10,8 @@ import (
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
 )
 
-// registration is the life of one uid, with its lease and its claims. Nothing carries over to the next.
+// registration is one unbroken stretch in which a member relies on its lease. A member that resumes after a
+// missed deadline gets another, under the same uid. Nothing carries over to a new uid.
 //
 // It only starts and stops its parts. What the member knows is in the state machine of internal/holds,
 // and the parts are the I/O around that. Each refers only to what is to its right:
@@ -27,37 +28,40 @@ type registration struct {
 	heartbeater *heartbeater
 	claimWatch  *claimWatch
 
-	external bool        // the member never holds a claim
-	overdue  atomic.Bool // work ended a TTL ago, and some of it was still running
+	config  MemberConfig
+	overdue atomic.Bool // work ended a TTL ago, and some of it was still running
 }
 
-func newRegistration(conn *memberConn, config MemberConfig, granted *tenurev1.Member, reporter *reporter) *registration {
-	t := newTracker(conn, config.Mode == tenurev1.Agent_SHARDED, granted)
+func newRegistration(conn *memberConn, config MemberConfig, reporter *reporter) *registration {
+	t := newTracker(conn, config.Mode == tenurev1.Agent_SHARDED)
 	r := &registration{
 		memberConn: conn,
 		tracker:    t,
 		acquirer:   newAcquirer(t),
 		releaser:   newReleaser(t),
 		claimWatch: &claimWatch{tracker: t},
-		external:   config.External,
+		config:     config,
 	}
 	r.heartbeater = &heartbeater{tracker: t, reporter: reporter, watchBehind: &r.claimWatch.behind}
 	t.outbox = r.releaser
 	return r
 }
 
-// run returns once the lease is lost or ctx has ended, and all work under it has stopped.
-// It calls onOverdue if that work is still running a TTL after it was told to stop.
-func (r *registration) run(ctx context.Context, onOverdue func()) {
+// run returns once the lease is lost or ctx has ended, and all work under it has stopped. It returns the
+// registration that goes on under the same uid, if there is one. It calls publish when callers may
+// use this one, and again if their work is still running a TTL after it was told to stop.
+func (r *registration) run(ctx context.Context, publish func()) *registration {
 	t := r.tracker
-	r.log.InfoContext(ctx, "registered", "ttl", r.lease.ttl)
 	var loops sync.WaitGroup
 	loops.Go(r.lease.endOnTime)
 	loops.Go(r.heartbeater.run)
 	loops.Go(func() { watchActivity(t) })
-	if !r.external {
+	if !r.config.External {
 		loops.Go(r.claimWatch.run)
 		loops.Go(r.claimWatch.fetchDrainsWhenBehind)
+	}
+	if t.awaitResumed(ctx) == nil {
+		publish()
 	}
 
 	select {
@@ -71,13 +75,21 @@ func (r *registration) run(ctx context.Context, onOverdue func()) {
 		t.requestHeartbeat()
 	}
 	t.mu.Unlock()
+	returned := make(chan struct{})
+	go func() {
+		defer close(returned)
+		r.awaitWork(ctx, publish)
+	}()
 	// If the lease is alive, heartbeats go on meanwhile: slow work must not overlap with a successor's.
-	r.awaitWork(ctx, onOverdue)
+	awaitClosed(r.lease.ctx, returned)
 
 	r.lease.end(ErrStopped)
 	loops.Wait()
 	r.acquirer.queue.Close()
 	r.releaser.close()
+	next := r.resume(ctx, returned)
+	<-returned
+	return next
 }
 
 // awaitWork waits for running work, however long it takes. Work that outlasts a TTL may
@@ -101,8 +113,8 @@ func (r *registration) awaitWork(ctx context.Context, onOverdue func()) {
 // stuck reports whether overdue work delays the next registration.
 func (r *registration) stuck() bool { return r.overdue.Load() && r.tracker.running.count.Load() > 0 }
 
-// awaitReleases gives work under acquired claims the rest of the TTL to stop after a lost lease. An
-// evicted member still holds them, and deregistering would pass them on. It reports false if ctx ended first.
+// awaitReleases gives work under acquired claims the rest of the TTL to stop after a lost lease. The
+// member may still hold them, and deregistering or resuming would pass them on. It reports false if ctx ended first.
 func (r *registration) awaitReleases(ctx context.Context) bool {
 	if !errors.Is(context.Cause(r.lease.ctx), ErrLeaseEnded) || r.lease.untilExpiry() <= 0 {
 		return true

@@ -8,8 +8,8 @@ import (
 )
 
 // Release ends the claim's context, then gives up the hold. A sticky claim stays reserved for
-// the agent. After a drain or a lost lease, it tells the member that the work has stopped.
-// Releasing a claim that has ended in any other way does nothing.
+// the agent. After a drain or a lost lease, it tells the member that the work has stopped. If the member has
+// resumed the hold as a new claim, that one ends too. Releasing a claim that has ended in any other way does nothing.
 //
 // If ctx ends first, the member goes on trying in the background. While a [Member.Do] call runs
 // on the claim, Release returns at once, and the hold is given up when that call returns.
@@ -43,6 +43,7 @@ func (c *Claim) giveUp(intent holds.Intent) pendingRelease {
 	defer t.mu.Unlock()
 	next := t.applyLocked(&holds.ReleaseRequested{Hold: c.hold, Intent: intent})
 	t.givenUp.fire()
+	t.releaseInSuccessors(c.hold)
 	switch next.Step {
 	case holds.Fail:
 		ended := claimOf(next.Hold)
@@ -82,7 +83,7 @@ func (p pendingRelease) wait(ctx context.Context) error {
 	case !p.intent.Plain():
 		return intentFailed(p.intent, p.release.Object(), context.Cause(p.lease.ctx))
 	default:
-		return nil // The hold ends with the lease.
+		return nil // The hold ends with the lease, or is released when the member resumes.
 	}
 }
 

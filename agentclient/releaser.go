@@ -163,7 +163,10 @@ func (r *releaser) sendCancellation(key holds.Key) {
 		reply, err = t.client.claims.CancelPreemption(ctx, request)
 		return err
 	})
-	if err != nil && t.lease.ctx.Err() == nil {
+	if err != nil && t.lease.ctx.Err() != nil {
+		return // The request may still stand, so a member that resumes must cancel it.
+	}
+	if err != nil {
 		t.log.Warn("cannot cancel a preemption; its grant will be released", "object", key.Object(), "error", err)
 		t.apply(&holds.AllHoldsNeeded{})
 	}

@@ -17,6 +17,9 @@ import (
 // maxSilence allows for the server's beat of 5 s, and for its being late.
 const maxSilence = 8 * time.Second
 
+// outagePause is the longest that a watch or a heartbeat waits, beyond its backoff, after a server has said that it has no store.
+const outagePause = 2 * time.Second
+
 // opener starts one stream of a watch.
 type opener[Message any] func(context.Context, grpc.ClientConnInterface) (grpc.ServerStreamingClient[Message], error)
 
@@ -33,7 +36,10 @@ func keepStreaming[Message any, P syncedMessage[Message]](
 ) error {
 	backoff := retry.Backoff{Max: time.Second}
 	for {
+		opened := time.Now()
+		served := false
 		err := stream(ctx, c, open, func(message *Message) bool {
+			served = true
 			if P(message).GetSynced() {
 				backoff.Reset()
 			}
@@ -50,6 +56,10 @@ func keepStreaming[Message any, P syncedMessage[Message]](
 			return translate(ctx, err)
 		}
 		c.log.WarnContext(ctx, "watch interrupted; resuming", "error", err)
+		if !served && api.ReasonOf(err) == api.ReasonStoreUnavailable {
+			// A server that has waited for its store in vain is in an outage. One that is stopping refuses at once.
+			retry.Sleep(ctx, retry.Jitter(min(4*time.Since(opened), outagePause)))
+		}
 		if !backoff.Wait(ctx) {
 			return ctx.Err()
 		}

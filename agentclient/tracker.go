@@ -5,7 +5,6 @@ import (
 	"sync"
 
 	"github.com/tenure-cp/tenure/agentclient/internal/holds"
-	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
 )
 
 // tracker runs the state machine of one registration. It has the one lock, under which it applies an
@@ -30,6 +29,8 @@ type tracker struct {
 	waiting   map[holds.Key]chan struct{} // closed when the object next changes
 	activated signal
 	givenUp   signal // a user has called Release, Disown or Transfer
+	resumed   signal
+	successor *tracker // the one that has taken over, whose lock comes after this one's
 }
 
 // outbox queues the calls that the machine asks for. Its methods do not block.
@@ -46,7 +47,7 @@ type activation struct {
 }
 
 // newTracker returns a tracker that needs an outbox before it is given any hold.
-func newTracker(conn *memberConn, sharded bool, granted *tenurev1.Member) *tracker {
+func newTracker(conn *memberConn, sharded bool) *tracker {
 	t := &tracker{
 		memberConn:   conn,
 		heartbeatNow: make(chan struct{}, 1),
@@ -56,7 +57,6 @@ func newTracker(conn *memberConn, sharded bool, granted *tenurev1.Member) *track
 		waiting:      map[holds.Key]chan struct{}{},
 	}
 	t.work, t.stopWork = context.WithCancelCause(conn.lease.ctx)
-	t.apply(&holds.MemberSeen{Member: granted})
 	return t
 }
 
@@ -150,6 +150,10 @@ func (t *tracker) startCalls(effects *holds.Effects) {
 }
 
 func (t *tracker) wakeCallers(effects *holds.Effects) {
+	if effects.Resumed {
+		t.resumed.fire()
+		t.log.Info("resumed")
+	}
 	for _, key := range effects.Wake {
 		close(t.waiting[key])
 		delete(t.waiting, key)

@@ -22,6 +22,8 @@ type Link struct {
 	conn   *grpc.ClientConn
 	opened time.Time
 	calls  atomic.Int64 // under way, not counting streams
+
+	refusedSince atomic.Pointer[time.Time] // when streams began to get STORE_UNAVAILABLE, or nil if one has had a message since
 }
 
 // Leave moves on to the next endpoint, or to a new connection if there is only one.
@@ -90,7 +92,7 @@ func (l *Link) NewStream(ctx context.Context, desc *grpc.StreamDesc, method stri
 	if err != nil {
 		return nil, l.handleError(ctx, err)
 	}
-	return &stream{ClientStream: opened, handleError: func(err error) error { return l.handleError(ctx, err) }}, nil
+	return &stream{ClientStream: opened, link: l, ctx: ctx}, nil
 }
 
 // handleError leaves an endpoint that is unavailable, and names the true cause of a call that Leave or Close cut short.
@@ -109,10 +111,3 @@ func (l *Link) handleError(ctx context.Context, err error) error {
 	}
 	return err
 }
-
-type stream struct {
-	grpc.ClientStream
-	handleError func(error) error
-}
-
-func (s *stream) RecvMsg(message any) error { return s.handleError(s.ClientStream.RecvMsg(message)) }

@@ -2,6 +2,8 @@ package holds_test
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/tenure-cp/tenure/agentclient/internal/holds"
@@ -10,6 +12,9 @@ import (
 // This file is what callers and the server do in a random run.
 
 func (w *world) startCall() {
+	if w.machine.Resuming() {
+		return
+	}
 	id := fmt.Sprint("c", len(w.calls))
 	wanted := w.pick("web", "db") + " " + w.pick("", "", "do", "do", "wait", "preempt")
 	if w.oneIn(5) {
@@ -28,6 +33,9 @@ func (w *world) advanceCall(id string, effects holds.Effects) {
 		delete(w.callers, id)
 		for _, want := range w.calls[id].Wants {
 			w.require(want.Decided(), "call %s returns nothing for %s", id, want.Object.Name)
+			if want.Hold != nil && want.UserReleases {
+				w.returned[holdGrant(want.Hold)] = true
+			}
 		}
 	}
 }
@@ -103,32 +111,32 @@ func (w *world) finishWork(name string) {
 	w.do("return %s", held)
 }
 
-func (w *world) serveRelease(release *holds.Release) {
+func (w *world) serveRelease(term int, release *holds.Release) {
 	released := releaseGrant(release)
 	refused := release.To != nil && w.oneIn(2)
 	if !refused {
 		w.server.release(release.Object().Name, release.Token)
-		w.later(func() { w.do("answer %s", released) })
+		w.laterInTerm(term, func() { w.do("answer %s", released) })
 		return
 	}
 	// The server looks at the token before it looks for the successor.
 	if w.server.claims[release.Object().Name].token != release.Token {
-		w.later(func() { w.do("answer %s STALE_TOKEN", released) })
+		w.laterInTerm(term, func() { w.do("answer %s STALE_TOKEN", released) })
 		return
 	}
-	w.later(func() {
+	w.laterInTerm(term, func() {
 		delete(w.given, released)
 		w.do("answer %s NOT_FOUND", released)
 	})
 }
 
-func (w *world) serveCancellation(name string) {
+func (w *world) serveCancellation(term int, name string) {
 	granted := ""
 	if c := w.server.claims[name]; c.token != 0 {
 		granted = c.text(name)
 		w.noteReplyAbout(name)
 	}
-	w.later(func() { w.do("cancelled %s %s", name, granted) })
+	w.laterInTerm(term, func() { w.do("cancelled %s %s", name, granted) })
 }
 
 // timeOutDrain ends a drain of which the member has heard. One of which it has not would end its lease first.
@@ -159,9 +167,9 @@ func (w *world) heartbeat() {
 }
 
 func (w *world) fetchDrains() {
-	if w.machine.WatchesAll() {
+	if w.machine.WatchesAll() && !w.machine.Resuming() {
 		reply, _ := w.server.drains()
-		w.later(func() { w.deliverNews(reply) })
+		w.laterInTerm(w.term, func() { w.deliverNews(reply) })
 	}
 }
 
@@ -172,7 +180,38 @@ func (w *world) changeActivity() {
 		return
 	}
 	record := w.server.nextActivity()
-	w.later(func() { w.deliverNews(record) })
+	w.laterInTerm(w.term, func() { w.deliverNews(record) })
+}
+
+// missDeadline stops the machine, lets drains and pauses run their course, and has another take over.
+// The old one's requests are still on their way.
+func (w *world) missDeadline() {
+	w.do("stop")
+	for _, id := range slices.Sorted(maps.Keys(w.callers)) {
+		w.abandonCall(id)
+	}
+	for _, name := range slices.Sorted(maps.Keys(w.working)) {
+		w.finishWork(name)
+	}
+	for _, name := range w.server.names() {
+		if w.oneIn(4) {
+			w.endedAway[grant(name, w.server.claims[name].token)] = true
+			w.server.release(name, w.server.claims[name].token)
+		}
+	}
+	for w.oneIn(4) {
+		w.server.nextActivity()
+	}
+
+	w.term++
+	maps.Copy(w.acquired, w.returned)
+	clear(w.live)
+	w.pastNews = nil
+	w.server.watchQueue = nil
+	w.watchOpen = false
+	_, notice := w.server.drains()
+	w.do("resume %s %d notice=%d", w.server.activity, w.server.activeToken, notice)
+	w.later(w.openWatch)
 }
 
 func (w *world) deliverNews(command string) {

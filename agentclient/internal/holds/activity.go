@@ -21,6 +21,7 @@ type activity struct {
 
 	busy      int   // running calls, drained holds that await Release, and unanswered transfers and disowns
 	confirmed int64 // the token of the last pause that the server knows to be confirmed
+	handedOut int64 // the last token that a WhileActive call was given
 }
 
 // paused stands in place of an activation's number.
@@ -59,6 +60,7 @@ func (m *Machine) seeMember(member *tenurev1.Member) {
 		if s.hold != nil {
 			m.drain(s.hold, pause)
 		}
+		s.inherited = nil
 		if !serverKeepsHolds {
 			m.stopAwaitingUser(s)
 		}
@@ -78,6 +80,13 @@ func (m *Machine) activate() {
 		// The old watch may yet show holds that ended with the pause, and may have shown new ones too early.
 		m.restartWatch()
 	}
+}
+
+func (m *Machine) startActiveWork(e *ActiveWorkStarted) {
+	if !e.Tokenless {
+		m.activity.handedOut = m.Member().GetActiveToken()
+	}
+	m.addBusy(1)
 }
 
 func (m *Machine) addBusy(n int) {

@@ -14,5 +14,7 @@
 //   - News of an older grant than the newest known one changes no hold.
 //   - A heartbeat renews the lease only once the drains that it announced have been acted on.
 //
+// When a member resumes after a missed deadline, a new machine takes over. The promises hold across the two; see resume.go.
+//
 // Start with slot.go, which is the state of one object. The transcripts in testdata show each race step by step.
 package holds

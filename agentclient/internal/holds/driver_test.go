@@ -2,6 +2,7 @@ package holds_test
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -26,12 +27,15 @@ import (
 //	answer GRANT [REASON] [retried]   the server's verdict on a release
 //	cancelled NAME [CLAIM]      refuse GRANT: an update finds the token stale
 //	work GRANT                  return GRANT
-//	lead                        unlead: a WhileActive call begins and ends
+//	lead [tokenless]            unlead: a WhileActive call begins and ends
 //	member ACTIVITY TOKEN       heartbeat SECOND [notice=REVISION] [confirms=TOKEN]
 //	all                         open: a watch opens, and its snapshot begins
 //	watch CLAIM                 removed NAME      synced REVISION
 //	fetch REVISION [GRANT...]   stop
+//	resume ACTIVITY TOKEN [notice=REVISION]   a new machine takes over from the stopped one
+//	release-old GRANT           a user releases the hold of an earlier machine
 //	known                       lists the objects that the machine remembers
+//	may-resume ACTIVITY TOKEN   says whether the member may resume with this record
 type driver struct {
 	machine  *holds.Machine
 	now      time.Time
@@ -39,6 +43,7 @@ type driver struct {
 	holds    map[string]*holds.Hold      // the first hold of each grant
 	releases map[string][]*holds.Release // sent and unanswered, by grant
 	configs  map[string]*structpb.Struct
+	oldHolds map[string]*holds.Hold // those of earlier machines
 }
 
 var start = time.Unix(1e9, 0)
@@ -46,15 +51,25 @@ var start = time.Unix(1e9, 0)
 // newDriver returns that of an active member with a TTL of 8 s.
 func newDriver() *driver {
 	d := &driver{
-		machine:  holds.New(holds.Config{TTL: 8 * time.Second, Term: holds.LessMargin(8 * time.Second), Registered: start}),
 		now:      start,
 		calls:    map[string]*holds.Acquire{},
-		holds:    map[string]*holds.Hold{},
-		releases: map[string][]*holds.Release{},
 		configs:  map[string]*structpb.Struct{},
+		oldHolds: map[string]*holds.Hold{},
 	}
+	d.replaceMachine()
 	d.run("member ACTIVE 1")
 	return d
+}
+
+func (d *driver) replaceMachine() {
+	d.machine = holds.New(holds.Config{TTL: 8 * time.Second, Term: holds.LessMargin(8 * time.Second), Registered: d.now})
+	maps.Copy(d.oldHolds, d.holds)
+	d.holds = map[string]*holds.Hold{}
+	d.releases = map[string][]*holds.Release{}
+}
+
+func member(words []string) *tenurev1.Member {
+	return &tenurev1.Member{Activity: tenurev1.Member_Activity(tenurev1.Member_Activity_value[words[0]]), ActiveToken: number(words[1])}
 }
 
 func object(name string) api.Object { return api.Object{Kind: "ConfigMap", Name: name} }
@@ -167,9 +182,15 @@ func (d *driver) event(verb string, args []string) holds.Event {
 	case "return":
 		return &holds.WorkReturned{Hold: d.holds[args[0]]}
 	case "lead":
-		return &holds.ActiveWorkStarted{}
+		return &holds.ActiveWorkStarted{Tokenless: has("tokenless")}
 	case "unlead":
 		return &holds.ActiveWorkReturned{}
+	case "resume":
+		from := d.machine
+		d.replaceMachine()
+		return &holds.TakenOver{From: from, Reply: &tenurev1.HeartbeatResponse{Member: member(args), NoticeRevision: number(option(args, "notice"))}}
+	case "release-old":
+		return &holds.InheritedReleased{Hold: d.oldHolds[args[0]]}
 	case "stop":
 		return &holds.WorkStopped{}
 	default:
@@ -184,8 +205,7 @@ func (d *driver) serverEvent(verb string, args []string) holds.Event {
 	}
 	switch verb {
 	case "member":
-		activity := tenurev1.Member_Activity(tenurev1.Member_Activity_value[args[0]])
-		return &holds.MemberSeen{Member: &tenurev1.Member{Activity: activity, ActiveToken: number(args[1])}}
+		return &holds.MemberSeen{Member: member(args)}
 	case "heartbeat":
 		d.now = start.Add(time.Duration(number(args[0])) * time.Second)
 		reply := &tenurev1.HeartbeatResponse{Member: d.machine.Member(), NoticeRevision: number(option(args, "notice"))}

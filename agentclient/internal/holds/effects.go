@@ -21,6 +21,7 @@ type Effects struct {
 	RestartWatch  bool       // end the watch of claims, and open another
 	WatchStalled  bool       // that is because it has fallen silent
 
+	Resumed bool  // callers may use the machine from now on
 	Changed []Key // a hold on each has begun or ended, or has a new config
 	Wake    []Key // wake the callers that wait for each
 

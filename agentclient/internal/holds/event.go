@@ -35,12 +35,22 @@ type (
 	// WorkReturned follows the step [Run]. Its next step is [Return] or [AwaitAnswer].
 	WorkReturned struct{ Hold *Hold }
 	// ActiveWorkStarted says that a WhileActive call runs.
-	ActiveWorkStarted struct{}
+	ActiveWorkStarted struct {
+		Tokenless bool // it makes no use of the activation's token
+	}
 	// ActiveWorkReturned says that it has returned.
 	ActiveWorkReturned struct{}
 	// WorkStopped says that the lease has ended or the member is stopping, and that the driver has
 	// ended every context. The machine remembers its holds, so that they can still be released.
 	WorkStopped struct{}
+	// TakenOver is the first event of a machine that goes on under the uid of a stopped one, whose calls have returned.
+	// Reply answers a heartbeat that was sent after that one had stopped. Any watch must open after this event.
+	TakenOver struct {
+		From  *Machine
+		Reply *tenurev1.HeartbeatResponse
+	}
+	// InheritedReleased says that a user has given up a hold of an earlier machine.
+	InheritedReleased struct{ Hold *Hold }
 
 	// AllHoldsNeeded says that watching the drains is not enough, as when an acquire got no answer.
 	AllHoldsNeeded struct{}
@@ -108,6 +118,8 @@ func (*WorkReturned) isEvent()        {}
 func (*ActiveWorkStarted) isEvent()   {}
 func (*ActiveWorkReturned) isEvent()  {}
 func (*WorkStopped) isEvent()         {}
+func (*TakenOver) isEvent()           {}
+func (*InheritedReleased) isEvent()   {}
 func (*AllHoldsNeeded) isEvent()      {}
 func (*ReleaseAnswered) isEvent()     {}
 func (*PreemptionCancelled) isEvent() {}

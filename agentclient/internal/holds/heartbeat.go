@@ -30,7 +30,10 @@ type heartbeat struct {
 func (b *heartbeats) leaseEnd() time.Time { return b.renewed.Add(b.term) }
 
 // HeartbeatAwaitsWatch reports whether a heartbeat has announced a drain that the member has yet to see.
-func (m *Machine) HeartbeatAwaitsWatch() bool { return len(m.heartbeats.uncounted) > 0 }
+// The snapshot of a member that resumes will show it, and a whole fleet may be waiting for those, so nothing hurries that.
+func (m *Machine) HeartbeatAwaitsWatch() bool {
+	return len(m.heartbeats.uncounted) > 0 && !m.Resuming()
+}
 
 func (m *Machine) heartbeatAnswered(e *HeartbeatAnswered) {
 	m.activity.confirmed = max(m.activity.confirmed, e.StoppedToken)
@@ -52,7 +55,11 @@ func (m *Machine) heartbeatAnswered(e *HeartbeatAnswered) {
 }
 
 // countHeartbeats renews the lease by the newest heartbeat whose drains the member has acted on.
+// None counts while the member resumes, so a snapshot that never comes ends the lease.
 func (m *Machine) countHeartbeats(now time.Time) {
+	if m.Resuming() {
+		return
+	}
 	b := &m.heartbeats
 	for i, beat := range slices.Backward(b.uncounted) {
 		if beat.notice <= m.watch.actedOn {

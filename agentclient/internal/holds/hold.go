@@ -25,6 +25,7 @@ type Hold struct {
 	configChanges uint32
 
 	userReleases bool // an Acquire has returned it, so only a Release says that its work has stopped
+	offered      bool // a transfer of its token was sent, and refused
 	ended        bool
 	release      *Release   // set once it is given up
 	countdown    *countdown // set once it drains

@@ -13,7 +13,7 @@ type Config struct {
 	Sharded    bool          // the member asked for a SHARDED agent
 	TTL        time.Duration // of its lease
 	Term       time.Duration // how long after sending a heartbeat the member relies on it
-	Registered time.Time     // when the call that began the lease was sent
+	Registered time.Time     // when the register or the heartbeat that began the first term was sent
 }
 
 // Machine is the state of one registration. It is not safe for concurrent use, and neither are
@@ -23,6 +23,7 @@ type Machine struct {
 	activity   activity
 	watch      watch
 	heartbeats heartbeats
+	resumption resumption
 
 	sharded bool // the agent is known to be SHARDED
 	stopped bool // no more work may begin
@@ -30,7 +31,7 @@ type Machine struct {
 	effects Effects // of the event that is being applied
 }
 
-// New returns a machine that holds nothing, and is paused until a [MemberSeen] says otherwise.
+// New returns a machine that holds nothing, and is paused until a [MemberSeen] or a [TakenOver] says otherwise.
 func New(config Config) *Machine {
 	return &Machine{
 		slots:      map[Key]*slot{},
@@ -69,11 +70,15 @@ func (m *Machine) Apply(event Event) Effects {
 	case *WorkReturned:
 		m.workReturned(e.Hold)
 	case *ActiveWorkStarted:
-		m.addBusy(1)
+		m.startActiveWork(e)
 	case *ActiveWorkReturned:
 		m.addBusy(-1)
 	case *WorkStopped:
 		m.stopped = true
+	case *TakenOver:
+		m.takeOver(e)
+	case *InheritedReleased:
+		m.releaseInherited(e.Hold)
 	case *MemberSeen:
 		m.seeMember(e.Member)
 	case *HeartbeatAnswered:

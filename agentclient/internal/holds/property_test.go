@@ -31,7 +31,7 @@ func TestPromisesAreKeptInAnyOrder(t *testing.T) {
 }
 
 // notableEffects must each occur in some run, or the runs prove too little.
-var notableEffects = []string{"begin", "stale", "REVOKED", "PAUSED", "send transfer", "cancel", "renew", "await user", "await change", "stalled"}
+var notableEffects = []string{"begin", "stale", "REVOKED", "PAUSED", "send transfer", "cancel", "renew", "await user", "await change", "stalled", "resumed"}
 
 var objects = []string{"web", "db"}
 
@@ -49,10 +49,14 @@ type world struct {
 	pastNews  []string          // records and fetches that have arrived already
 	second    int
 	watchOpen bool
+	term      int // counts the machines that have taken over
 
 	live        map[string]*holds.Hold // by grant
 	working     map[string]string      // the grant under which a Do call runs, by object
 	given       map[string]bool        // grants whose release was sent, and not refused
+	acquired    map[string]bool        // grants that an earlier machine's Acquire returned
+	endedAway   map[string]bool        // grants whose drain timed out while no machine ran
+	returned    map[string]bool        // those that this one's has
 	unaskedSent map[string]bool        // objects of which a reply has carried an unasked grant
 }
 
@@ -68,7 +72,7 @@ func newWorld(t *testing.T, seed uint64, happened map[string]int) *world {
 		T: t, driver: newDriver(), seed: seed, random: rand.New(rand.NewPCG(seed, 0)), happened: happened,
 		server:  server{revision: 1, claims: map[string]claim{}, activity: "ACTIVE", activeToken: 1},
 		callers: map[string]caller{}, live: map[string]*holds.Hold{}, working: map[string]string{},
-		given: map[string]bool{}, unaskedSent: map[string]bool{},
+		given: map[string]bool{}, unaskedSent: map[string]bool{}, acquired: map[string]bool{}, endedAway: map[string]bool{}, returned: map[string]bool{},
 	}
 	w.openWatch()
 	return w
@@ -93,6 +97,15 @@ func withAny[V any](w *world, items map[string]V, use func(key string)) {
 }
 
 func (w *world) later(arrive func()) { w.inFlight = append(w.inFlight, arrive) }
+
+// laterInTerm is for a reply, which is lost if another machine has taken over from the one that asked.
+func (w *world) laterInTerm(term int, arrive func()) {
+	w.later(func() {
+		if w.term == term {
+			arrive()
+		}
+	})
+}
 
 func (w *world) step() {
 	name := w.pick(objects...)
@@ -119,7 +132,8 @@ func (w *world) rareStep(name string) {
 		func() { w.server.drain(name) },
 		func() { w.timeOutDrain(name) },
 		func() { w.endUnannounced(name) },
-		w.heartbeat, w.fetchDrains, w.changeActivity, w.repeatNews, w.openWatch,
+		w.heartbeat, w.fetchDrains, w.changeActivity, w.repeatNews, w.openWatch, w.missDeadline,
+		func() { withAny(w, w.oldHolds, func(held string) { w.do("release-old %s", held) }) },
 	}
 	actions[w.random.IntN(len(actions))]()
 }
@@ -137,11 +151,12 @@ func (w *world) do(format string, args ...any) holds.Effects {
 	}
 	w.check(effects)
 
+	term := w.term
 	for _, release := range slices.SortedFunc(slices.Values(effects.Releases), compareReleases) {
-		w.later(func() { w.serveRelease(release) })
+		w.later(func() { w.serveRelease(term, release) })
 	}
 	for _, name := range each(effects.Cancellations, func(key holds.Key) string { return key.Object().Name }) {
-		w.later(func() { w.serveCancellation(name) })
+		w.later(func() { w.serveCancellation(term, name) })
 	}
 	for id, c := range w.callers {
 		c.woken = c.woken || slices.Contains(effects.Wake, c.Key)
@@ -161,6 +176,7 @@ func compareReleases(a, b *holds.Release) int {
 func (w *world) check(effects holds.Effects) {
 	for _, h := range effects.Begun {
 		w.require(!w.given[holdGrant(h)], "%s is handed out after its release was sent", holdGrant(h))
+		w.require(!w.acquired[holdGrant(h)], "%s is resumed, though an Acquire returned it", holdGrant(h))
 		w.live[holdGrant(h)] = h
 	}
 	for _, ending := range effects.Ended {
@@ -174,6 +190,11 @@ func (w *world) check(effects holds.Effects) {
 		w.require(w.live[released] == nil, "%s is released before its context ends", released)
 		w.require(w.working[release.Object().Name] != released, "%s is released under a running call", released)
 		w.given[released] = true
+	}
+	if effects.Resumed {
+		for held := range w.live {
+			w.require(!w.endedAway[held], "%s is resumed, though it ended while the member was away", held)
+		}
 	}
 	for held, h := range w.live {
 		w.require(w.machine.Hold(holds.KeyOf(h.Object())) == h, "%s is lost without an end", held)

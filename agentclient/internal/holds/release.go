@@ -115,5 +115,6 @@ func (m *Machine) transferRefused(e *ReleaseAnswered) {
 	s.state = usable
 	m.begin(s, old.Object(), old.reason)
 	s.hold.terms = old.terms
+	s.hold.offered = true
 	m.followPolicy(s, s.earlyTerms)
 }

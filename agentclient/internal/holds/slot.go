@@ -18,6 +18,7 @@ type slot struct {
 
 	hold       *Hold // the newest grant, while callers may work under it
 	unreleased *Hold // the newest grant, once it has drained and until its user calls Release
+	inherited  *Hold // the newest grant as an earlier machine held it, until a snapshot says whether it lasts
 
 	// earlyTerms is a policy's claim as the watch showed it before the reply that grants it came.
 	// That reply may carry an older config, and the watch does not repeat itself.
@@ -95,7 +96,7 @@ func (m *Machine) expire(s *slot) {
 // grant that nobody is left to receive, and forgets the slot once nothing needs it.
 func (m *Machine) afterChange(s *slot) {
 	m.wake(s)
-	if s.acquiring > 0 || s.working || s.hold != nil {
+	if s.acquiring > 0 || s.working || s.hold != nil || s.inherited != nil {
 		return
 	}
 	if s.preempting && s.releasing == 0 {

@@ -41,8 +41,13 @@ func play(t *testing.T, file string, lines []string) {
 		}
 		command, want, _ := strings.Cut(line, "->")
 		command = strings.TrimSpace(command)
-		got := strings.Join(d.known(), " ")
-		if command != "known" {
+		var got string
+		switch words := strings.Fields(command); words[0] {
+		case "known":
+			got = strings.Join(d.known(), " ")
+		case "may-resume":
+			got = fmt.Sprint(d.machine.MayResume(member(words[1:])))
+		default:
 			got = d.describe(command, d.run(command))
 		}
 		if got != strings.TrimSpace(want) {
@@ -68,6 +73,7 @@ func (d *driver) describe(command string, effects holds.Effects) string {
 		}
 	}
 	say(effects.Activated, "active")
+	say(effects.Resumed, "resumed")
 	say(!effects.RenewFrom.IsZero(), fmt.Sprint("renew from ", effects.RenewFrom.Sub(start)))
 	parts = append(parts, each(effects.Releases, describeRelease)...)
 	parts = append(parts, each(effects.Cancellations, func(key holds.Key) string { return "cancel " + key.Object().Name })...)

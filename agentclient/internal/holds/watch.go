@@ -35,12 +35,13 @@ type watchedSlot struct {
 	unaskedByReply bool // a reply brought an unasked grant, and the watch has yet to show the slot's token
 	unaskedShown   bool // the watch has got as far as an unasked grant, and has yet to show its end
 	drainFetched   bool // a drain was fetched, and the watch has yet to reach its revision
+	owed           bool // an earlier machine knew the slot's token, and the first snapshot has yet to show it or to end
 }
 
 // mayShowStale reports whether the watch may yet show a grant of the object that is over. If that grant
 // came unasked, it would look like a gain, and only the slot's token tells that it is not. So the slot must stay.
 func (w *watch) mayShowStale(s *slot) bool {
-	return s.watched.drainFetched || w.all && (s.watched.unaskedByReply || s.watched.unaskedShown)
+	return s.watched.drainFetched || s.watched.owed || w.all && (s.watched.unaskedByReply || s.watched.unaskedShown)
 }
 
 // unasked reports whether the server handed a hold to the member of its own accord, as it does with a
@@ -103,6 +104,7 @@ func (m *Machine) watchDelivered(e *WatchDelivered) {
 		w.actedOn = e.Message.GetRevision()
 		m.watchCaughtUp()
 	}
+	m.finishResuming()
 	m.countHeartbeats(e.Now)
 }
 
@@ -128,11 +130,13 @@ func (m *Machine) watchShowedHold(object api.Object, claim *tenurev1.Claim) {
 	if unasked(claim) && s.state == usable {
 		s.watched.unaskedShown = true
 	}
-	if s.watched.newest && s.watched.unaskedByReply {
+	if s.watched.newest && (s.watched.unaskedByReply || s.watched.owed) {
 		s.watched.unaskedByReply = false
+		s.watched.owed = false
 		s.watched.unaskedShown = true
 	}
 	m.followPolicy(s, claim)
+	m.resumeHold(s, claim)
 	// While a preemption may stand, the grant is left to the reply, which has the terms that it asked for.
 	if unasked(claim) && s.hold == nil && s.mayHandOut(token) && !s.preempting && !m.stopped {
 		m.accept(s, object, claim)

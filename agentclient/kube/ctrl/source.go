@@ -16,6 +16,7 @@ import (
 
 	"github.com/tenure-cp/tenure/agentclient"
 	"github.com/tenure-cp/tenure/agentclient/internal/retry"
+	"github.com/tenure-cp/tenure/agentclient/internal/tokenless"
 	"github.com/tenure-cp/tenure/api"
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
 )
@@ -92,7 +93,7 @@ func (g *Guard) followClaims(ctx context.Context, q queue) error {
 }
 
 func (g *Guard) followActivity(ctx context.Context, q queue) error {
-	return g.member.WhileActive(ctx, func(ctx context.Context, _ int64) error {
+	return g.member.WhileActive(tokenless.Mark(ctx), func(ctx context.Context, _ int64) error {
 		g.requeueWaiting(q)
 		<-ctx.Done()
 		return nil
