@@ -44,6 +44,8 @@ type Config struct {
 	DataDir string
 	// DataQuotaBytes is how large the embedded etcd's database may grow. Zero means 8 GiB.
 	DataQuotaBytes int64
+	// Cluster joins the embedded etcd to those of other replicas.
+	Cluster Cluster
 	// EtcdEndpoints name an etcd cluster to use in place of the embedded one.
 	EtcdEndpoints []string
 	// EtcdAccess holds the TLS files and the login for that cluster.
@@ -76,6 +78,7 @@ func (c Config) withDefaults() Config {
 	c.GRPCListen = cmp.Or(c.GRPCListen, DefaultGRPCListen)
 	c.HTTPListen = cmp.Or(c.HTTPListen, DefaultHTTPListen)
 	c.AllowedHosts = slices.Clone(c.AllowedHosts)
+	c.Cluster.Peers = slices.Clone(c.Cluster.Peers)
 	c.EtcdEndpoints = slices.Clone(c.EtcdEndpoints)
 	c.EtcdPrefix = cmp.Or(c.EtcdPrefix, DefaultEtcdPrefix)
 	c.HistoryRetention = cmp.Or(c.HistoryRetention, DefaultHistoryRetention)
@@ -105,7 +108,7 @@ func (c Config) validate() error {
 	case c.HistoryRetention < 0:
 		return fmt.Errorf("--history-retention %s is negative; give a duration such as 1h", c.HistoryRetention)
 	}
-	return cmp.Or(c.Limits.validate(), c.validateCollector(), c.EtcdAccess.validate(c.EtcdEndpoints),
+	return cmp.Or(c.Limits.validate(), c.validateCollector(), c.validateCluster(), c.EtcdAccess.validate(c.EtcdEndpoints),
 		c.validateSecurity(), c.validateListen(grpcFlag, c.GRPCListen), c.validateListen(httpFlag, c.HTTPListen))
 }
 

@@ -23,16 +23,33 @@ const (
 	etcdMaxRedialDelay = time.Second
 )
 
-// openEtcd returns a client of an etcd that answers, and the function that closes both.
-func openEtcd(ctx context.Context, cfg Config) (*clientv3.Client, func(), error) {
+// openedEtcd is an etcd that has answered.
+type openedEtcd struct {
+	client  *clientv3.Client
+	close   func()          // the client, and an embedded etcd
+	stopped <-chan struct{} // closed once an embedded etcd has stopped
+}
+
+func openEtcd(ctx context.Context, cfg Config) (openedEtcd, error) {
 	if !cfg.embedsEtcd() {
-		return dialEtcd(ctx, cfg)
+		client, closeClient, err := dialEtcd(ctx, cfg)
+		return openedEtcd{client: client, close: closeClient}, err
 	}
-	etcd, err := embedded.Start(ctx, embedded.Config{Dir: cfg.DataDir, QuotaBytes: cfg.DataQuotaBytes, Logger: cfg.Logger})
+	etcd, err := embedded.Start(ctx, embedded.Config{Dir: cfg.DataDir, QuotaBytes: cfg.DataQuotaBytes, Logger: cfg.Logger, Cluster: embedded.Cluster(cfg.Cluster)})
 	if err != nil {
-		return nil, nil, err
+		return openedEtcd{}, err
 	}
-	return etcd.Client(), etcd.Close, nil
+	return openedEtcd{client: etcd.Client(), close: etcd.Close, stopped: etcd.Stopped()}, nil
+}
+
+// run returns once ctx has ended, or an embedded etcd has stopped by itself.
+func (e openedEtcd) run(ctx context.Context) error {
+	select {
+	case <-ctx.Done():
+		return nil
+	case <-e.stopped:
+		return embedded.ErrReplaced
+	}
 }
 
 func dialEtcd(ctx context.Context, cfg Config) (*clientv3.Client, func(), error) {

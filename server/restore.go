@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"errors"
 	"io"
 	"time"
 
@@ -47,10 +48,13 @@ func withStore(ctx context.Context, cfg Config, do func(store.Config) (time.Dura
 	if err := cfg.validate(); err != nil {
 		return 0, err
 	}
-	client, closeEtcd, err := openEtcd(ctx, cfg)
+	if cfg.isNode() {
+		return 0, errors.New("a cluster cannot be restored in place; restore into one new data directory, and start the nodes from that")
+	}
+	etcd, err := openEtcd(ctx, cfg)
 	if err != nil {
 		return 0, err
 	}
-	defer closeEtcd()
-	return do(store.Config{Client: client, Prefix: cfg.EtcdPrefix, Logger: cfg.Logger})
+	defer etcd.close()
+	return do(store.Config{Client: etcd.client, Prefix: cfg.EtcdPrefix, Logger: cfg.Logger})
 }

@@ -112,16 +112,21 @@ func (s *Server) run(ctx context.Context) error {
 	defer httpListener.Close()
 	s.grpcAddr, s.httpAddr = grpcListener.Addr().String(), httpListener.Addr().String()
 
-	client, closeEtcd, err := openEtcd(ctx, s.cfg)
+	etcd, err := s.awaitEtcd(ctx, grpcListener, httpListener)
 	if err != nil {
 		return err
 	}
-	defer closeEtcd()
-	st, err := store.Open(ctx, store.Config{Client: client, Prefix: s.cfg.EtcdPrefix, Logger: s.cfg.Logger})
+	defer etcd.close()
+	st, err := store.Open(ctx, store.Config{Client: etcd.client, Prefix: s.cfg.EtcdPrefix, Logger: s.cfg.Logger})
 	if err != nil {
 		return err
 	}
-	return s.serve(ctx, st, reserveDescriptors(grpcListener, s.cfg.Logger), reserveDescriptors(httpListener, s.cfg.Logger))
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(part(ctx, "etcd", etcd.run))
+	group.Go(func() error {
+		return s.serve(ctx, st, reserveDescriptors(grpcListener, s.cfg.Logger), reserveDescriptors(httpListener, s.cfg.Logger))
+	})
+	return group.Wait()
 }
 
 // serve runs the parts until ctx ends or one of them fails.
@@ -142,7 +147,7 @@ func (s *Server) serve(ctx context.Context, st *store.Store, grpcListener, httpL
 	})
 	reconciler := reconcile.New(reconcile.Config{
 		Store: st, Engine: eng, Logger: logger, HistoryRetention: s.cfg.HistoryRetention,
-		Compaction: s.cfg.Compaction, Sole: s.cfg.embedsEtcd(),
+		Compaction: s.cfg.Compaction, Sole: s.cfg.isSole(), Node: s.cfg.isNode(),
 	})
 	limiter := limit.New(s.cfg.Limits.config(metrics.Refused, eng.Stored))
 	metrics.Follow(st, limiter)

@@ -12,6 +12,9 @@ import (
 	"go.etcd.io/etcd/server/v3/storage/datadir"
 )
 
+// scratchName holds, within a data directory, the data that is being made or removed.
+const scratchName = "member.init"
+
 // lockDir fails at once on a directory that is in use, where etcd would wait for ever.
 func lockDir(dir string) (*fileutil.LockedFile, error) {
 	if err := os.MkdirAll(dir, fileutil.PrivateDirMode); err != nil {
@@ -31,25 +34,55 @@ func lockDir(dir string) (*fileutil.LockedFile, error) {
 // its first start leaves a log with no member in it, and never becomes ready
 // again. So the first start happens to one side, and is moved into place whole.
 func initDir(ctx context.Context, cfg Config) error {
-	final := datadir.ToMemberDir(cfg.Dir)
-	if _, err := os.Stat(final); !errors.Is(err, fs.ErrNotExist) || cfg.UnsafeNoSync {
+	if _, err := os.Stat(datadir.ToMemberDir(cfg.Dir)); !errors.Is(err, fs.ErrNotExist) || cfg.UnsafeNoSync {
 		return nil // etcd reports a directory that it cannot read
 	}
-	scratch := filepath.Join(cfg.Dir, "member.init")
+	return createData(cfg.Dir, func(scratch string) error {
+		first, err := launch(ctx, loneConfig(Config{Dir: scratch}), cfg.Logger)
+		if err == nil {
+			first.stop()
+		}
+		return err
+	})
+}
+
+// createData has fill make a data directory to one side, and then moves its data into dir.
+func createData(dir string, fill func(scratch string) error) error {
+	scratch := filepath.Join(dir, scratchName)
 	if err := os.RemoveAll(scratch); err != nil {
 		return err
 	}
-	first, err := launch(ctx, Config{Dir: scratch, Logger: cfg.Logger})
+	if err := os.MkdirAll(datadir.ToMemberDir(scratch), fileutil.PrivateDirMode); err != nil {
+		return err
+	}
+	if err := fill(scratch); err != nil {
+		return err
+	}
+	if err := renameDurably(datadir.ToMemberDir(scratch), datadir.ToMemberDir(dir)); err != nil {
+		return err
+	}
+	return os.RemoveAll(scratch)
+}
+
+// discardData empties a data directory in one step, since a part of its data could pass for a store.
+func discardData(dir string) error {
+	scratch := filepath.Join(dir, scratchName)
+	if err := os.RemoveAll(scratch); err != nil {
+		return err
+	}
+	if err := renameDurably(datadir.ToMemberDir(dir), scratch); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return os.RemoveAll(scratch)
+}
+
+func renameDurably(from, to string) error {
+	if err := os.Rename(from, to); err != nil {
+		return err
+	}
+	parent, err := fileutil.OpenDir(filepath.Dir(to))
 	if err != nil {
 		return err
 	}
-	first.stop()
-	if err := os.Rename(datadir.ToMemberDir(scratch), final); err != nil {
-		return err
-	}
-	dir, err := fileutil.OpenDir(cfg.Dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(fileutil.Fsync(dir), dir.Close(), os.RemoveAll(scratch))
+	return errors.Join(fileutil.Fsync(parent), parent.Close())
 }

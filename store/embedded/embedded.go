@@ -1,11 +1,16 @@
-// Package embedded runs a single etcd member in this process.
+// Package embedded runs an etcd member in this process, alone or as one node of a cluster.
 //
-// It opens no port unless asked to, syncs every write to disk before it
-// acknowledges it, and leaves compacting to its user. Only one process at a time can
-// use a data directory.
+// Alone it opens no port unless asked to, and in a cluster only the one for its peers. It syncs
+// every write to disk before it acknowledges it, and leaves compacting to its user. Only one
+// process at a time can use a data directory.
+//
+// Every cluster grows from one store. The other nodes join it as learners, each under a new ID,
+// and vote only once they have its data. A node that has lost its data joins in the same way. So
+// no node votes with less than it once acknowledged, and empty nodes never outvote a full one.
 package embedded
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,7 +21,6 @@ import (
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/client/pkg/v3/fileutil"
 	clientv3 "go.etcd.io/etcd/client/v3"
-	"go.etcd.io/etcd/server/v3/etcdserver"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3client"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3rpc"
 	"go.etcd.io/etcd/server/v3/proxy/grpcproxy/adapter"
@@ -35,17 +39,21 @@ type Config struct {
 	QuotaBytes int64
 	// UnsafeNoSync acknowledges writes before they are on disk. It is for data that may be lost.
 	UnsafeNoSync bool
+	// Cluster names the other nodes, if there are any.
+	Cluster Cluster
 }
 
 // Etcd is a running etcd.
 type Etcd struct {
 	member *member
+	node   *node // nil for a lone etcd
 	client *clientv3.Client
 	lock   *fileutil.LockedFile
 	closed sync.Once
 }
 
-// Start returns once etcd takes writes. ctx bounds the start alone; [Etcd.Close] stops it.
+// Start returns once etcd takes writes, which a node waits for its peers to allow.
+// ctx bounds the start alone; [Etcd.Close] stops it.
 func Start(ctx context.Context, cfg Config) (*Etcd, error) {
 	if err := cfg.validate(); err != nil {
 		return nil, err
@@ -54,17 +62,34 @@ func Start(ctx context.Context, cfg Config) (*Etcd, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := initDir(ctx, cfg); err != nil {
-		return nil, errors.Join(fmt.Errorf("set up data directory %s: %w", cfg.Dir, err), lock.Close())
+	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
+	e := &Etcd{lock: lock}
+	if len(cfg.Cluster.Peers) == 0 {
+		e.member, err = startAlone(ctx, cfg)
+	} else {
+		e.node, e.member, err = startNode(ctx, cfg)
 	}
-	running, err := launch(ctx, cfg)
 	if err != nil {
-		return nil, errors.Join(fmt.Errorf("start etcd in %s: %w", cfg.Dir, err), lock.Close())
+		return nil, errors.Join(err, lock.Close())
 	}
-	client := v3client.New(running.etcd.Server)
-	client.KV = localKV{client.KV, adapter.KvServerToKvClient(v3rpc.NewQuotaKVServer(running.etcd.Server))}
-	client.Maintenance = localMaintenance{client.Maintenance, running.etcd.Server}
-	return &Etcd{member: running, client: client, lock: lock}, nil
+	e.client = v3client.New(e.member.etcd.Server)
+	e.client.KV = localKV{e.client.KV, adapter.KvServerToKvClient(v3rpc.NewQuotaKVServer(e.member.etcd.Server))}
+	e.client.Maintenance = localMaintenance{e.client.Maintenance, e}
+	return e, nil
+}
+
+func startAlone(ctx context.Context, cfg Config) (*member, error) {
+	if err := refuseNodeDir(cfg.Dir); err != nil {
+		return nil, err
+	}
+	if err := initDir(ctx, cfg); err != nil {
+		return nil, fmt.Errorf("set up data directory %s: %w", cfg.Dir, err)
+	}
+	running, err := launch(ctx, loneConfig(cfg), cfg.Logger)
+	if err != nil {
+		return nil, fmt.Errorf("start etcd in %s: %w", cfg.Dir, err)
+	}
+	return running, nil
 }
 
 // localKV lets the store reach etcd's KV service, as it does over a connection.
@@ -74,20 +99,6 @@ type localKV struct {
 }
 
 func (kv localKV) Raw() etcdserverpb.KVClient { return kv.raw }
-
-// localMaintenance defragments through the server. The client's own call panics,
-// because it tells a health service that only a listening etcd has.
-type localMaintenance struct {
-	clientv3.Maintenance
-	server *etcdserver.EtcdServer
-}
-
-func (m localMaintenance) Defragment(context.Context, string) (*clientv3.DefragmentResponse, error) {
-	if err := m.server.Defragment(); err != nil {
-		return nil, err
-	}
-	return &clientv3.DefragmentResponse{}, nil
-}
 
 // Client returns a client that calls etcd directly, with no connection. [Etcd.Close] closes it.
 func (e *Etcd) Client() *clientv3.Client { return e.client }
@@ -100,11 +111,17 @@ func (e *Etcd) Endpoint() string {
 	return e.member.etcd.Clients[0].Addr().String()
 }
 
+// Stopped is closed once etcd has stopped. It stops by itself if its cluster has replaced it.
+func (e *Etcd) Stopped() <-chan struct{} { return e.member.etcd.Server.StopNotify() }
+
 // Close stops etcd and frees the data directory. Further calls do nothing.
 func (e *Etcd) Close() {
 	e.closed.Do(func() {
 		_ = e.client.Close() // with no connection, it can only report its own cancellation
 		e.member.stop()
+		if e.node != nil {
+			e.node.closePort() // last, since a leader hands over as it stops
+		}
 		_ = e.lock.Close() // nothing was written to it
 	})
 }
@@ -113,8 +130,8 @@ func (c Config) validate() error {
 	if c.Dir == "" {
 		return errors.New("the embedded etcd needs a data directory")
 	}
-	if c.Listen == "" {
-		return nil
+	if err := c.Cluster.Validate(); err != nil || c.Listen == "" {
+		return err
 	}
 	if addr, err := netip.ParseAddrPort(c.Listen); err != nil || !addr.Addr().IsLoopback() {
 		return fmt.Errorf("the embedded etcd has no authentication, so it cannot listen on %q; use a loopback address such as 127.0.0.1:0", c.Listen)

@@ -10,6 +10,13 @@ import (
 	"go.uber.org/zap/zapcore"
 )
 
+// routineErrors are those that etcd or its caller gets over by trying again.
+var routineErrors = []string{
+	"failed to update storage version", // it races with the first commit
+	"bootstrap failed",                 // the caller gets the error
+	"rejecting promote learner: learner is not ready",
+}
+
 // logCore passes etcd's log on to slog. etcd warns of much that is routine here,
 // such as a write for a lease that has ended, so its warnings count as debug.
 type logCore struct {
@@ -18,15 +25,12 @@ type logCore struct {
 }
 
 func newLogCore(logger *slog.Logger) *logCore {
-	if logger == nil {
-		logger = slog.New(slog.DiscardHandler)
-	}
 	return &logCore{logger: logger.With("component", "etcd"), stopping: new(atomic.Bool)}
 }
 
 func (c *logCore) level(entry zapcore.Entry) slog.Level {
 	switch {
-	case entry.Message == "failed to update storage version": // it races with the first commit, and tries again
+	case slices.Contains(routineErrors, entry.Message):
 		return slog.LevelDebug
 	case entry.Level > zapcore.ErrorLevel, entry.Level == zapcore.ErrorLevel && !c.stopping.Load():
 		return slog.LevelError

@@ -3,7 +3,9 @@ package embedded
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
+	"log/slog"
 	"net/url"
 
 	"go.etcd.io/etcd/server/v3/embed"
@@ -21,26 +23,32 @@ type member struct {
 	log  *logCore
 }
 
-// launch returns once the server is ready.
-func launch(ctx context.Context, cfg Config) (*member, error) {
-	log := newLogCore(cfg.Logger)
-	etcd, err := embed.StartEtcd(etcdConfig(cfg, zap.New(log)))
+// startMember does not wait for the server to be ready.
+func startMember(cfg *embed.Config, logger *slog.Logger) (*member, error) {
+	log := newLogCore(logger)
+	cfg.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zap.New(log))
+	etcd, err := embed.StartEtcd(cfg)
 	if err != nil {
 		return nil, err
 	}
-	m := &member{etcd: etcd, log: log}
+	return &member{etcd: etcd, log: log}, nil
+}
+
+// launch returns once a lone server is ready.
+func launch(ctx context.Context, cfg *embed.Config, logger *slog.Logger) (*member, error) {
+	m, err := startMember(cfg, logger)
+	if err != nil {
+		return nil, err
+	}
 	select {
-	case <-etcd.Server.ReadyNotify():
+	case <-m.etcd.Server.ReadyNotify():
 		return m, nil
-	case <-etcd.Server.StopNotify():
+	case <-m.etcd.Server.StopNotify():
 		err = errors.New("it stopped before it was ready; its log says why")
 	case <-ctx.Done():
 		err = ctx.Err()
 	}
-	// Closing waits for the client port, which is served only once etcd is ready or has stopped.
-	log.stopping.Store(true)
-	etcd.Server.Stop()
-	m.stop()
+	m.abort()
 	return nil, err
 }
 
@@ -49,22 +57,37 @@ func (m *member) stop() {
 	m.etcd.Close()
 }
 
-func etcdConfig(c Config, log *zap.Logger) *embed.Config {
+// abort stops a server that may not be ready. Closing waits for the client port, which is served
+// only once etcd is ready or has stopped.
+func (m *member) abort() {
+	m.log.stopping.Store(true)
+	m.etcd.Server.Stop()
+	m.stop()
+}
+
+// baseConfig has what is the same alone and in a cluster. A node serves its peer port itself.
+func baseConfig(c Config) *embed.Config {
 	cfg := embed.NewConfig()
-	cfg.Name = "tenure"
 	cfg.Dir = c.Dir
-	cfg.InitialCluster = cfg.InitialClusterFromName(cfg.Name)
 	cfg.ListenPeerUrls, cfg.ListenClientUrls = nil, nil
 	cfg.EnableGRPCGateway = false
-	cfg.ZapLoggerBuilder = embed.NewZapLoggerBuilder(log)
 	cfg.UnsafeNoFsync = c.UnsafeNoSync
 	cfg.QuotaBackendBytes = cmp.Or(c.QuotaBytes, quotaBytes)
 	cfg.BootstrapDefragThresholdMegabytes = defragMegabytes
-	// A lone member cannot lose an election, so the timeout only delays its start.
-	cfg.TickMs, cfg.ElectionMs = 20, 100
 	if c.Listen != "" {
 		cfg.ListenClientUrls = []url.URL{{Scheme: "http", Host: c.Listen}}
 		cfg.AdvertiseClientUrls = cfg.ListenClientUrls
 	}
+	return cfg
+}
+
+func loneConfig(c Config) *embed.Config {
+	cfg := baseConfig(c)
+	cfg.Name = "tenure"
+	cfg.InitialCluster = cfg.InitialClusterFromName(cfg.Name)
+	// Each new store gets an ID of its own, so that a cluster which grows from it ignores the nodes of a former one.
+	cfg.InitialClusterToken = rand.Text()
+	// A lone member cannot lose an election, so the timeout only delays its start.
+	cfg.TickMs, cfg.ElectionMs = 20, 100
 	return cfg
 }

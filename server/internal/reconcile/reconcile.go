@@ -36,6 +36,7 @@ type Config struct {
 	HistoryRetention time.Duration // DefaultHistoryRetention if zero
 	Compaction       time.Duration // how much of etcd's history to keep; 0 leaves compacting to others
 	Sole             bool          // there can be no other replica, so there is no election, and etcd is ours to defragment
+	Node             bool          // this replica embeds one member of etcd, which it defragments whether or not it is elected
 }
 
 // Reconciler runs the loops while its replica is elected.
@@ -56,6 +57,12 @@ func New(cfg Config) *Reconciler {
 
 // Run blocks until ctx ends.
 func (r *Reconciler) Run(ctx context.Context) error {
+	var own sync.WaitGroup
+	defer own.Wait()
+	if r.cfg.Node {
+		file := &defragmenter{Config: r.cfg}
+		own.Go(func() { r.loop(ctx, "defragment", every(time.Second, file.defragment)) })
+	}
 	if r.cfg.Sole {
 		r.lead(ctx)
 	} else {

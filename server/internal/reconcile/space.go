@@ -17,7 +17,7 @@ func (r *Reconciler) newSpacePass() pass {
 	history, file := &compactor{Config: r.cfg}, &defragmenter{Config: r.cfg}
 	warn := every(time.Minute, r.newSharingWarning())
 	return func(ctx context.Context, s *store.Snapshot) error {
-		if !r.cfg.Sole {
+		if !r.cfg.Sole && !r.cfg.Node {
 			_ = warn(ctx, s) // An etcd user who may read only the store cannot tell, and the pass must go on.
 		}
 		if err := history.compact(ctx, s); err != nil || !r.cfg.Sole {

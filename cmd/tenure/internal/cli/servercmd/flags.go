@@ -19,6 +19,15 @@ func addLimitFlags(flags *pflag.FlagSet, limits *server.Limits) {
 	flags.IntVar(&limits.MaxWaits, "max-waits", server.DefaultMaxWaits, "how many acquires with a wait may be open")
 }
 
+func addClusterFlags(flags *pflag.FlagSet, cluster *server.Cluster) {
+	flags.StringVar(&cluster.Node, "node", "", "this server's name in --peers")
+	flags.StringSliceVar(&cluster.Peers, "peers", nil, "every node of a cluster of embedded etcds, this one too, as NAME=HOST:PORT")
+	flags.StringVar(&cluster.Listen, "peer-listen", "", "the address for the other nodes (default this node's own in --peers)")
+	flags.StringVar(&cluster.CertFile, "peer-cert", "", "a PEM file with the certificate that this node shows the others")
+	flags.StringVar(&cluster.KeyFile, "peer-key", "", "a PEM file with the key of --peer-cert")
+	flags.StringVar(&cluster.CACertFile, "peer-cacert", "", "a PEM file with the authorities that sign the nodes' certificates, and no others")
+}
+
 func addTelemetryFlags(flags *pflag.FlagSet, config *server.Config) {
 	flags.StringVar(&config.OTLPEndpoint, "otlp-endpoint", "", "send traces to the OTLP/gRPC collector at this URL (default $OTEL_EXPORTER_OTLP_ENDPOINT)")
 	flags.BoolVar(&config.Pprof, "pprof", false, "serve Go's profiles at /debug/pprof/")

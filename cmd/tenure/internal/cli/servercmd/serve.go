@@ -19,12 +19,16 @@ func NewServe() *cobra.Command {
 		Short: "Run the server",
 		Long: `Run the server, until SIGINT or SIGTERM.
 
-It keeps its data in an embedded etcd under --data-dir, or in the etcd cluster at
---etcd-endpoints. Any number of servers can share one cluster.`,
+It keeps its data in an embedded etcd under --data-dir. With --node and --peers,
+three servers keep a copy each, and any two of them can serve. Or it uses the etcd
+cluster at --etcd-endpoints, which any number of servers can share.`,
 		Example: `  # Serve on loopback, with the data in ./tenure-data
   tenure serve
 
-  # Serve as one of several replicas
+  # Serve as one of three replicas, with no etcd to run
+  tenure serve --node a --peers a=127.0.0.1:7430,b=127.0.0.1:7431,c=127.0.0.1:7432
+
+  # Serve as one of several replicas on an etcd of your own
   tenure serve --etcd-endpoints etcd-0:2379,etcd-1:2379,etcd-2:2379`,
 		Args: command.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
@@ -55,6 +59,7 @@ It keeps its data in an embedded etcd under --data-dir, or in the etcd cluster a
 	flags.StringVar(&config.GRPCListen, "grpc-listen", server.DefaultGRPCListen, "the address for gRPC")
 	flags.StringVar(&config.HTTPListen, "http-listen", server.DefaultHTTPListen, "the address for REST and health checks")
 	addStoreFlags(flags, &config)
+	addClusterFlags(flags, &config.Cluster)
 	addSecurityFlags(flags, &config)
 	flags.DurationVar(&config.HistoryRetention, "history-retention", server.DefaultHistoryRetention, "how long a free claim keeps its history")
 	flags.DurationVar(&config.Compaction, "compaction", server.DefaultCompaction, "how much of etcd's history to keep, for watches to resume from")

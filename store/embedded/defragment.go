@@ -1,0 +1,65 @@
+package embedded
+
+import (
+	"context"
+	"math/rand/v2"
+	"slices"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+)
+
+// localMaintenance defragments through the server. The client's own call panics,
+// because it tells a health service that only a listening etcd has.
+type localMaintenance struct {
+	clientv3.Maintenance
+	etcd *Etcd
+}
+
+func (m localMaintenance) Defragment(ctx context.Context, _ string) (*clientv3.DefragmentResponse, error) {
+	defragment := m.etcd.member.etcd.Server.Defragment
+	if m.etcd.node == nil {
+		return &clientv3.DefragmentResponse{}, defragment()
+	}
+	return &clientv3.DefragmentResponse{}, m.etcd.node.defragmentInTurn(ctx, defragment)
+}
+
+// defragmentStage is how far a node has come with rewriting its file. It is empty if the node has no need to.
+type defragmentStage string
+
+const (
+	defragmentWaiting defragmentStage = "waiting"
+	defragmentRunning defragmentStage = "running"
+)
+
+// defragmentInTurn runs defragment while no other node does, since a node serves no call meanwhile.
+//
+// The turn cannot be a key, because a full etcd takes none. Instead a node first says that it is
+// running, and then asks the others. Of two that try at once, at least one sees the other and gives
+// way. A node that does not answer is not waited for, or a full store would stay full while it is down.
+func (n *node) defragmentInTurn(ctx context.Context, defragment func() error) error {
+	enter := func(stage defragmentStage) { n.updateState(func(s *nodeState) { s.Defragment = stage }) }
+	defer enter("")
+	enter(defragmentRunning)
+	for n.anyOtherAt(ctx, defragmentRunning) {
+		enter(defragmentWaiting)
+		sleep(ctx, rand.N(retryPause))
+		enter(defragmentRunning)
+	}
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	if err := defragment(); err != nil {
+		return err
+	}
+	// The caller goes on to clear etcd's alarm, which a node that has yet to have its turn would raise again.
+	enter("")
+	for n.anyOtherAt(ctx, defragmentWaiting, defragmentRunning) {
+		sleep(ctx, retryPause)
+	}
+	return ctx.Err()
+}
+
+// anyOtherAt is false once ctx has ended, since nobody answers then.
+func (n *node) anyOtherAt(ctx context.Context, stages ...defragmentStage) bool {
+	return slices.ContainsFunc(n.askOthers(ctx), func(a answer) bool { return slices.Contains(stages, a.state.Defragment) })
+}
