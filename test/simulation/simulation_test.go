@@ -7,6 +7,7 @@ import (
 	"flag"
 	"fmt"
 	"os/exec"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -106,7 +107,7 @@ func (c *cluster) countLeases(ctx context.Context) (leases, revision int64, err 
 // TestMutantsAreCaught shows that the simulator can fail. Without -mutants it checks only that
 // the patches still apply, since each takes a build.
 func TestMutantsAreCaught(t *testing.T) {
-	for _, m := range mutant.All {
+	for _, m := range slices.Concat(mutant.All, mutant.OfResuming) {
 		t.Run(m.Name, func(t *testing.T) {
 			overlay := m.Overlay(t)
 			if !*mutants {

@@ -50,6 +50,7 @@ func (r *Run) Check() (Verdict, Figures, error) {
 	l.checkHolds(r.Calls.operations, v)
 	l.checkAcknowledged(r.Calls.operations, v)
 	l.checkSpans(r.Calls.spans, v)
+	checkReleasedSpans(r.Calls.operations, r.Calls.spans, v)
 	l.checkLinearizable(r.Calls.operations, v)
 	for _, listed := range r.Listings {
 		l.checkListing(listed, v)

@@ -72,6 +72,22 @@ func (l *ledger) checkSpans(spans []Span, v Verdict) {
 	}
 }
 
+// checkReleasedSpans finds work under a token whose release had been sent. That call can commit at any later time.
+func checkReleasedSpans(operations []operation, spans []Span, v Verdict) {
+	released := map[holdID]Instant{}
+	for _, o := range operations {
+		id := holdID{o.Object, o.Token}
+		if first, known := released[id]; o.Verb == verbRelease && (!known || o.Call < first) {
+			released[id] = o.Call
+		}
+	}
+	for _, s := range spans {
+		if sent, known := released[holdID{s.Object, s.Token}]; known && s.Live > sent {
+			v.add(StopBeforeStart, s.Object, "the context of %+v was live %s after its release was sent", s, time.Duration(s.Live-sent))
+		}
+	}
+}
+
 // checkListing compares a list of all claims with etcd, at a time when every lease has ended.
 func (l *ledger) checkListing(listed map[string]*tenurev1.Claim, v Verdict) {
 	for object, a := range l.objects {

@@ -15,15 +15,20 @@ import (
 // TTL is every member's, and the shortest that a server accepts.
 const TTL = 2 * time.Second
 
+// steadyAgent is never frozen, so that its holds often last for as long as it takes to resume.
+const steadyAgent = "blue"
+
+const shardedAgent = "sharded"
+
 var agents = []struct {
 	name    string
 	mode    tenurev1.Agent_Mode
 	members int
 }{
 	{"red", tenurev1.Agent_ALL_ACTIVE, 1},
-	{"blue", tenurev1.Agent_ALL_ACTIVE, 1},
+	{steadyAgent, tenurev1.Agent_ALL_ACTIVE, 1},
 	{check.SingleAgent, tenurev1.Agent_SINGLE_ACTIVE, 2},
-	{"sharded", tenurev1.Agent_SHARDED, 2},
+	{shardedAgent, tenurev1.Agent_SHARDED, 2},
 }
 
 // CreateAgents creates an agent of each mode, and returns the members that are to run.

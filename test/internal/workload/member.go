@@ -25,7 +25,7 @@ type Member struct {
 
 // Connect returns a client whose calls are recorded.
 func Connect(config agentclient.Config, recorder *check.Recorder) (*agentclient.Client, error) {
-	config.DialOptions = append(config.DialOptions, grpc.WithChainUnaryInterceptor(recorder.Intercept))
+	config.DialOptions = append(config.DialOptions, grpc.WithChainUnaryInterceptor(recorder.Intercept, interceptWhileDeaf))
 	return agentclient.New(config)
 }
 
@@ -36,14 +36,15 @@ func (m Member) Run(ctx context.Context, client *agentclient.Client, recorder *c
 		return err
 	}
 	ctx, cancel := context.WithCancel(ctx)
+	deaf := &deafness{}
 	var workers sync.WaitGroup
 	defer workers.Wait()
 	defer cancel()
-	for i, routine := range routines {
-		w := &worker{Member: m, Recorder: recorder, lifetime: ctx, client: client, member: member, random: rand.New(rand.NewPCG(m.Seed, uint64(i)))}
+	for i, routine := range m.ownRoutines() {
+		w := &worker{Member: m, Recorder: recorder, lifetime: ctx, client: client, member: member, deaf: deaf, random: rand.New(rand.NewPCG(m.Seed, uint64(i)))}
 		workers.Go(func() { w.repeat(routine) })
 	}
-	return member.Start(ctx)
+	return member.Start(context.WithValue(ctx, deafnessKey{}, deaf))
 }
 
 // step is one thing that a controller or an operator does.
@@ -60,6 +61,7 @@ type worker struct {
 	lifetime context.Context
 	client   *agentclient.Client
 	member   *agentclient.Member
+	deaf     *deafness
 	random   *rand.Rand
 }
 

@@ -101,7 +101,7 @@ func awaitOperations(ctx context.Context, calls *check.Calls, total int) error {
 }
 
 func awaitEveryStep(ctx context.Context, calls *check.Calls) error {
-	for _, s := range slices.Concat(routines...) {
+	for _, s := range slices.Concat(slices.Concat(routines...), leading, resuming) {
 		for !calls.Worked(s.name) {
 			if !Sleep(ctx, pollInterval) {
 				return fmt.Errorf("time ran out before the step %q had succeeded once", s.name)

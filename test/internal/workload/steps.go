@@ -46,8 +46,13 @@ var routines = [][]step{
 	},
 	{{"acquire while leaving", 2 * seldom, (*worker).acquireWhileLeaving}},
 	{{"hold until lost", seldom, (*worker).holdPost}},
-	{{"work while active", seldom, (*worker).whileActive}},
 }
+
+// Each member has one of these routines too.
+var (
+	leading  = []step{{"work while active", seldom, (*worker).whileActive}}
+	resuming = []step{{"miss a deadline", seldom, (*worker).resume}}
+)
 
 func (w *worker) requests(n int) []agentclient.Request {
 	requests := make([]agentclient.Request, n)
@@ -161,6 +166,10 @@ func (w *worker) revoke(ctx context.Context) error {
 	if w.random.IntN(2) == 0 {
 		object = w.governed() // Do keeps what it finds free, and policies get it only then
 	}
+	return w.revokeObject(ctx, object)
+}
+
+func (w *worker) revokeObject(ctx context.Context, object agentclient.Object) error {
 	claim, err := w.client.GetClaim(ctx, object)
 	if err != nil {
 		return err
@@ -198,10 +207,11 @@ func (w *worker) applyPolicy(ctx context.Context) error {
 
 // freeze mostly resumes, since a cluster that is always paused tests little.
 func (w *worker) freeze(ctx context.Context) error {
-	if w.random.IntN(4) != 0 {
-		return errOf(w.client.Resume(ctx, w.agent()))
+	agent := w.agent()
+	if w.random.IntN(4) != 0 || agent == steadyAgent {
+		return errOf(w.client.Resume(ctx, agent))
 	}
-	return errOf(w.client.Freeze(ctx, w.agent(), agentclient.Freeze{Duration: time.Second}))
+	return errOf(w.client.Freeze(ctx, agent, agentclient.Freeze{Duration: time.Second}))
 }
 
 // acquireWhileLeaving races acquires against the end of their member's lease, which the library never does.
