@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
+	"google.golang.org/grpc"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -53,8 +54,9 @@ type world struct {
 	operator  *agentclient.Client
 	user      client.Client
 	namespace string
-	options   manager.Options // for start
-	writes    atomic.Int64    // all that managers have sent to Kubernetes, refused or not
+	options   manager.Options   // for start
+	dial      []grpc.DialOption // for start
+	writes    atomic.Int64      // all that managers have sent to Kubernetes, refused or not
 }
 
 func newWorld(t *testing.T) *world {
@@ -84,8 +86,8 @@ func (w *world) await(what string, done func() bool) {
 	}
 }
 
-func (w *world) connect(endpoint string) *agentclient.Client {
-	tenure, err := agentclient.New(agentclient.Config{Endpoints: []string{endpoint}})
+func (w *world) connect(endpoint string, options ...grpc.DialOption) *agentclient.Client {
+	tenure, err := agentclient.New(agentclient.Config{Endpoints: []string{endpoint}, DialOptions: options})
 	w.must(err)
 	w.Cleanup(func() { tenure.Close() })
 	return tenure
@@ -172,7 +174,7 @@ type replica struct {
 
 func (w *world) start(config agentclient.MemberConfig, options ctrl.Options, build func(client.Client) reconcile.Reconciler) *replica {
 	mgr, proxy := w.newManager(w.options), servertest.NewProxy(w, w.server.GRPCAddr())
-	member, err := ctrl.Join(mgr, w.connect(proxy.Addr()), config)
+	member, err := ctrl.Join(mgr, w.connect(proxy.Addr(), w.dial...), config)
 	w.must(err)
 	requests := make(chan event.GenericEvent)
 	guard, err := member.Guard(&corev1.ConfigMap{}, options)
