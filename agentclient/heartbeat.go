@@ -65,7 +65,7 @@ func (h *heartbeater) sendUntilAnswered() time.Time {
 		}
 		if failures > 0 && api.ReasonOf(err) == api.ReasonStoreUnavailable {
 			// Moving has not helped, so the whole fleet may be trying, at the cost of a connection each time.
-			retry.Sleep(t.lease.ctx, retry.Jitter(min(t.lease.remaining()/5, outagePause)))
+			retry.Sleep(t.lease.ctx, min(t.lease.remaining()/5, retry.Jitter(outagePause)))
 		}
 		if !backoff.Wait(t.lease.ctx) {
 			return sent
