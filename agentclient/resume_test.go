@@ -27,6 +27,11 @@ type unheard struct {
 
 func startUnheard(t *testing.T, options ...grpc.DialOption) *unheard {
 	t.Helper()
+	return startUnheardAs(t, agentclient.MemberConfig{Agent: "a", Name: "pod-1", TTL: 4 * time.Second}, options...)
+}
+
+func startUnheardAs(t *testing.T, config agentclient.MemberConfig, options ...grpc.DialOption) *unheard {
+	t.Helper()
 	addr := servertest.Start(t).GRPCAddr()
 	u := &unheard{direct: connect(t, addr)}
 	options = append(options, intercept("Heartbeat", func(ctx context.Context, _ any, send func(context.Context) error) error {
@@ -42,7 +47,7 @@ func startUnheard(t *testing.T, options ...grpc.DialOption) *unheard {
 		}
 		return open(ctx, desc, conn, method, options...)
 	}))
-	u.running = start(t, connect(t, addr, options...), agentclient.MemberConfig{Agent: "a", Name: "pod-1", TTL: 4 * time.Second})
+	u.running = start(t, connect(t, addr, options...), config)
 	u.uid = uidOf(t, u.running)
 	return u
 }
@@ -101,6 +106,51 @@ func TestMemberResumes(t *testing.T) {
 	must(t, kept.Release(ctx))
 	wantError(t, awaitEnd(resumed.Context(), t), agentclient.ErrReleased)
 	awaitReason(t, a.direct, "kept", tenurev1.Claim_RELEASED)
+}
+
+func TestResumedMemberCancelsItsPreemption(t *testing.T) {
+	t.Parallel()
+	var cancellationsLost atomic.Bool
+	cancellationsLost.Store(true)
+	a := startUnheard(t, intercept("CancelPreemption", func(ctx context.Context, _ any, send func(context.Context) error) error {
+		if cancellationsLost.Load() {
+			return errLost
+		}
+		return send(ctx)
+	}))
+	work := do(t, a.running, "own").Context()
+	acquire(t, join(t, a.direct, "b"), "web")
+	result := async(func() error {
+		_, err := a.Acquire(bounded(t), object("web"), agentclient.Preempt(), agentclient.Priority(1), agentclient.Wait(time.Second))
+		return err
+	})
+	wantError(t, receive(t, result), agentclient.ErrClaimDraining)
+	a.missDeadline(work, t)
+	if successor := stored(t, a.direct, "web").GetSuccessor(); successor.GetMemberUid() != a.uid {
+		t.Fatalf("the successor is %v, want the member", successor)
+	}
+	cancellationsLost.Store(false)
+	a.deaf.Store(false)
+	eventually(t, "the request is cancelled", func() bool { return stored(t, a.direct, "web").GetSuccessor().GetMemberUid() == "" })
+	if uidOf(t, a.running) != a.uid {
+		t.Error("the member registered again")
+	}
+}
+
+func TestExternalMemberResumesWithNoSnapshot(t *testing.T) {
+	t.Parallel()
+	a := startUnheardAs(t, agentclient.MemberConfig{Agent: "a", TTL: 4 * time.Second, External: true})
+	a.deaf.Store(true)
+	eventually(t, "the deadline has passed", func() bool {
+		brief, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+		defer cancel()
+		_, err := a.WaitRegistered(brief)
+		return err != nil
+	})
+	a.deaf.Store(false)
+	if uidOf(t, a.running) != a.uid {
+		t.Error("the member registered again")
+	}
 }
 
 func TestMemberResumesOnlyAfterWorkHasStopped(t *testing.T) {
