@@ -32,6 +32,16 @@ func embeddedConfig(t *testing.T) Config {
 // start returns a ready server, and a function that stops it and waits for a clean end.
 func start(t *testing.T, cfg Config) (*Server, func()) {
 	t.Helper()
+	s, stop := launch(t, cfg)
+	if err := s.WaitReady(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	return s, stop
+}
+
+// launch is start without the wait.
+func launch(t *testing.T, cfg Config) (*Server, func()) {
+	t.Helper()
 	s := must(New(cfg))(t)
 	ctx, cancel := context.WithCancel(t.Context())
 	result := make(chan error, 1)
@@ -43,9 +53,6 @@ func start(t *testing.T, cfg Config) (*Server, func()) {
 		}
 	})
 	t.Cleanup(stop)
-	if err := s.WaitReady(ctx); err != nil {
-		t.Fatal(err)
-	}
 	return s, stop
 }
 

@@ -9,7 +9,7 @@ import (
 	"time"
 )
 
-// awaitEtcd opens etcd.
+// awaitEtcd opens etcd, which for a node lasts until its cluster has a quorum.
 func (s *Server) awaitEtcd(ctx context.Context, grpcListener, httpListener net.Listener) (openedEtcd, error) {
 	if s.cfg.isNode() {
 		stop := s.answerWhileStarting(grpcListener, httpListener)

@@ -4,24 +4,7 @@ import (
 	"context"
 	"math/rand/v2"
 	"slices"
-
-	clientv3 "go.etcd.io/etcd/client/v3"
 )
-
-// localMaintenance defragments through the server. The client's own call panics,
-// because it tells a health service that only a listening etcd has.
-type localMaintenance struct {
-	clientv3.Maintenance
-	etcd *Etcd
-}
-
-func (m localMaintenance) Defragment(ctx context.Context, _ string) (*clientv3.DefragmentResponse, error) {
-	defragment := m.etcd.member.etcd.Server.Defragment
-	if m.etcd.node == nil {
-		return &clientv3.DefragmentResponse{}, defragment()
-	}
-	return &clientv3.DefragmentResponse{}, m.etcd.node.defragmentInTurn(ctx, defragment)
-}
 
 // defragmentStage is how far a node has come with rewriting its file. It is empty if the node has no need to.
 type defragmentStage string

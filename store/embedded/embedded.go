@@ -100,6 +100,33 @@ type localKV struct {
 
 func (kv localKV) Raw() etcdserverpb.KVClient { return kv.raw }
 
+// localMaintenance mends the client's calls that can panic.
+type localMaintenance struct {
+	clientv3.Maintenance
+	etcd *Etcd
+}
+
+// Defragment goes through the server. The client's own call tells a health service that only a listening etcd has.
+func (m localMaintenance) Defragment(ctx context.Context, _ string) (*clientv3.DefragmentResponse, error) {
+	server := m.etcd.member.etcd.Server
+	if m.etcd.node == nil {
+		return &clientv3.DefragmentResponse{}, server.Defragment()
+	}
+	return &clientv3.DefragmentResponse{}, m.etcd.node.defragmentInTurn(ctx, func() error {
+		// A leader renews no lease while it defragments. If it cannot hand over, the others wait for it.
+		_ = server.TryTransferLeadershipOnShutdown()
+		return server.Defragment()
+	})
+}
+
+// Status is not asked of a member that has been removed, and has yet to stop.
+func (m localMaintenance) Status(ctx context.Context, endpoint string) (*clientv3.StatusResponse, error) {
+	if server := m.etcd.member.etcd.Server; !server.IsMemberExist(server.MemberID()) {
+		return nil, ErrReplaced
+	}
+	return m.Maintenance.Status(ctx, endpoint)
+}
+
 // Client returns a client that calls etcd directly, with no connection. [Etcd.Close] closes it.
 func (e *Etcd) Client() *clientv3.Client { return e.client }
 

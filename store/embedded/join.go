@@ -48,42 +48,6 @@ func (n *node) join(ctx context.Context, leader peer) (*member, error) {
 	return m, nil
 }
 
-// admit is the leader's part of a join. It returns the members, with the new one.
-func (n *node) admit(ctx context.Context, server *etcdserver.EtcdServer, request joinRequest) ([]*membership.Member, error) {
-	if known, _ := findPeer(n.peers, request.Node.Name); known != request.Node {
-		return nil, fmt.Errorf("its --peers do not have %s=%s; give every node the same", request.Node.Name, request.Node.Address)
-	}
-	if err := n.admitting.Acquire(ctx, 1); err != nil {
-		return nil, err
-	}
-	defer n.admitting.Release(1)
-	if err := catchUp(ctx, server); err != nil {
-		return nil, err
-	}
-	// The members are read before the node is asked. If it is still empty then, its former member is
-	// dead. So neither a request that comes late nor a second server under one name removes a live one.
-	members := server.Cluster().Members()
-	joiner := n.ask(ctx, request.Node)
-	if joiner.err != nil {
-		return nil, joiner.err
-	}
-	if joiner.state.JoiningAs != request.ID {
-		return nil, fmt.Errorf("another server is node %q at %s; stop it, or correct --node", request.Node.Name, request.Node.Address)
-	}
-	for _, former := range members {
-		if former.Name != request.Node.Name || former.ID == server.MemberID() { // A new seed still has a lone store's name.
-			continue
-		}
-		n.cfg.Logger.Info("replacing the etcd member of a node that has no data", "node", former.Name, "etcd_member", former.ID.String())
-		if _, err := server.RemoveMember(ctx, uint64(former.ID)); err != nil {
-			return nil, err
-		}
-	}
-	learner := membership.NewMemberAsLearner(request.Node.Name, n.urlsOf(request.Node), "", nil)
-	learner.ID = request.ID
-	return server.AddMember(ctx, *learner)
-}
-
 // awaitVote returns once this node has the store and a vote, and a majority of the nodes have too.
 func (n *node) awaitVote(ctx context.Context, server *etcdserver.EtcdServer) error {
 	return n.retryWhileWaiting(ctx, func() error {

@@ -14,12 +14,11 @@ import (
 	"go.etcd.io/etcd/server/v3/etcdserver"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/etcdhttp"
 	"golang.org/x/sync/semaphore"
-	"golang.org/x/time/rate"
 )
 
 const (
 	retryPause  = 200 * time.Millisecond
-	logInterval = 10 * time.Second // between two lines that say what a start is waiting for
+	logInterval = time.Second // before each line that says what a start is waiting for
 )
 
 // node is this process's part in a cluster.
@@ -32,7 +31,6 @@ type node struct {
 	serving   sync.WaitGroup
 	client    *http.Client
 	admitting *semaphore.Weighted // Raft drops a change of members while another is under way
-	waitLog   rate.Sometimes
 
 	mu          sync.Mutex
 	state       nodeState
@@ -46,7 +44,7 @@ func startNode(ctx context.Context, cfg Config) (*node, *member, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	n := &node{cfg: cfg, self: self, peers: peers, admitting: semaphore.NewWeighted(1), waitLog: rate.Sometimes{Interval: logInterval}}
+	n := &node{cfg: cfg, self: self, peers: peers, admitting: semaphore.NewWeighted(1)}
 	holds, err := inspectDir(cfg.Dir, n.file())
 	if err != nil {
 		return nil, nil, err
@@ -101,7 +99,8 @@ func (n *node) etcdConfig() *embed.Config {
 	cfg.ClusterState = embed.ClusterStateFlagExisting
 	cfg.PeerTLSInfo = n.cfg.Cluster.tlsInfo()
 	cfg.MaxLearners = len(n.peers) // so that one which died while it joined blocks no other
-	// etcd's check makes each change wait 5 s. Here only dead members go, and only those that have caught up get a vote.
+	// etcd's check makes each change wait 5 s. It guards against losing the quorum, which is no risk
+	// here: a member goes only once its node has no data, and gets a vote only once it has caught up.
 	cfg.StrictReconfigCheck = false
 	return cfg
 }
@@ -115,8 +114,9 @@ type waitError struct{ error }
 
 func waitFor(format string, args ...any) error { return waitError{fmt.Errorf(format, args...)} }
 
-// retryWhileWaiting repeats a step for as long as it returns a [waitError].
+// retryWhileWaiting repeats a step for as long as it returns a [waitError], and logs each new reason.
 func (n *node) retryWhileWaiting(ctx context.Context, step func() error) error {
+	reason, loggedAt := "", time.Now()
 	for {
 		err := step()
 		if !errors.As(err, new(waitError)) {
@@ -125,7 +125,10 @@ func (n *node) retryWhileWaiting(ctx context.Context, step func() error) error {
 		if !sleep(ctx, retryPause) {
 			return ctx.Err()
 		}
-		n.waitLog.Do(func() { n.cfg.Logger.Info("waiting for the cluster", "node", n.self.Name, "reason", err.Error()) })
+		if err.Error() != reason && time.Since(loggedAt) >= logInterval {
+			reason, loggedAt = err.Error(), time.Now()
+			n.cfg.Logger.Info("waiting for the cluster", "node", n.self.Name, "reason", reason)
+		}
 	}
 }
 

@@ -58,8 +58,6 @@ func (n *node) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		n.serveJoin(w, r, server)
 	case path == "/members":
 		serveMembers(w, r, server, etcdHandler)
-	case path == rafthttp.RaftPrefix, path == rafthttp.RaftSnapshotPrefix:
-		etcdHandler.ServeHTTP(neverForbidden{w}, r)
 	default:
 		etcdHandler.ServeHTTP(w, r)
 	}
@@ -91,18 +89,6 @@ func serveMembers(w http.ResponseWriter, r *http.Request, server *etcdserver.Etc
 		return
 	}
 	etcdHandler.ServeHTTP(w, r)
-}
-
-// neverForbidden changes the status with which etcd refuses a message for another member at its address.
-// The sender takes 403 to mean that it has itself been removed, and stops. So a node that came back with
-// its old data would stop the leader. A member that really was removed learns so from its streams.
-type neverForbidden struct{ http.ResponseWriter }
-
-func (w neverForbidden) WriteHeader(status int) {
-	if status == http.StatusForbidden {
-		status = http.StatusConflict
-	}
-	w.ResponseWriter.WriteHeader(status)
 }
 
 func reply[T any](w http.ResponseWriter, value T) {
