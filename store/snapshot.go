@@ -133,7 +133,7 @@ func (s *Snapshot) outdates(txn *commit.Txn) bool {
 		return false
 	}
 	for _, read := range txn.Guards {
-		if s.revisionOf(read.Key) != read.Revision {
+		if !read.Matches(s.revisionOf(read.Key)) {
 			return true
 		}
 	}

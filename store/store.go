@@ -12,7 +12,6 @@ import (
 	"github.com/tenure-cp/tenure/store/internal/backend"
 	"github.com/tenure-cp/tenure/store/internal/commit"
 	"github.com/tenure-cp/tenure/store/internal/etcd"
-	"github.com/tenure-cp/tenure/store/internal/format"
 	"github.com/tenure-cp/tenure/store/internal/lease"
 	"github.com/tenure-cp/tenure/store/internal/mirror"
 	"github.com/tenure-cp/tenure/store/internal/space"
@@ -27,12 +26,22 @@ type Config struct {
 	Prefix string           // DefaultPrefix if empty
 	Logger *slog.Logger     // nil logs nothing
 
+	// Sole says that there can be no other replica. This one then has the same ID at every start.
+	Sole bool
+	// Embedded says that no older release can be using the store, so that Open raises its format.
+	Embedded bool
+	// KeepFormat leaves a store of format 1 in that format, and starts an empty one in it.
+	KeepFormat bool
+
 	// Backend replaces Client in Tenure's own tests, with an etcd in memory.
 	Backend backend.Etcd
 }
 
 // Store is one replica's access to the records.
 type Store struct {
+	id           string
+	newestFormat int32 // that this replica agrees to
+
 	keyspace  etcd.Keyspace
 	mirror    *mirror.Mirror[Snapshot, Change]
 	committer *commit.Committer
@@ -63,16 +72,18 @@ func Open(ctx context.Context, cfg Config) (*Store, error) {
 	if cfg.Logger == nil {
 		cfg.Logger = slog.New(slog.DiscardHandler)
 	}
-	if err := format.EnsureMeta(ctx, keyspace); err != nil {
-		return nil, err
-	}
 	s := &Store{
-		keyspace: keyspace,
-		mirror:   mirror.New(keyspace, model{}, cfg.Logger),
-		leases:   lease.NewClient(keyspace),
-		gauge:    space.NewGauge(keyspace, cfg.Logger),
+		id:           cfg.replicaID(),
+		newestFormat: cfg.newestFormat(),
+		keyspace:     keyspace,
+		mirror:       mirror.New(keyspace, model{}, cfg.Logger),
+		leases:       lease.NewClient(keyspace),
+		gauge:        space.NewGauge(keyspace, cfg.Logger),
 	}
 	s.committer = commit.New(commit.Config{Keyspace: keyspace, Gauge: s.gauge, IsStale: s.isStale, AwaitMirror: s.awaitCommit})
+	if err := s.openFormat(ctx, cfg); err != nil {
+		return nil, err
+	}
 	return s, nil
 }
 

@@ -61,7 +61,7 @@ func (tx *Tx) Agent(name string) *storev1.Agent {
 }
 
 // Member reads a member as [Snapshot.Member] does. A dead member stays dead, so
-// only a live one needs guards.
+// only a live one needs guards. Its lease must still exist, whoever keeps it.
 func (tx *Tx) Member(uid string) (member *storev1.Member, live bool) {
 	row, _ := tx.snapshot.tables.MembersByUID.Get(uid)
 	live = row.Live()
@@ -120,7 +120,7 @@ func (tx *Tx) DeleteAgent(name string) {
 	tx.txn.Alone = true
 }
 
-// AttachMember writes a member that has a new lease, and the key that lives as long as that lease.
+// AttachMember writes a member that has a new etcd lease, as format 1 needs, and the key that lives as long as that lease.
 func (tx *Tx) AttachMember(m *storev1.Member) {
 	tx.PutMember(m)
 	tx.txn.Add(commit.Write{Key: keys.Lease(m.GetUid()), Lease: m.GetLeaseId()})

@@ -1,6 +1,6 @@
 // Package storeinfo declares what the store tells the rules, so that neither has to import the other.
 //
-// Its types are aliases of unnamed structs. The store's public types are defined by them,
+// Summary and Space are aliases of unnamed structs. The store's types of those names are defined by them,
 // and so can be passed to a rule as they are. Like the store, it is not meant for other programs.
 package storeinfo
 

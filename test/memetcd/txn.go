@@ -135,13 +135,18 @@ func (e *Etcd) evaluate(request *etcdserverpb.TxnRequest, succeeded map[*etcdser
 
 // compare must hold for each key of its range. If there is none, the revision counts as 0.
 func (e *Etcd) compare(c *etcdserverpb.Compare) (bool, error) {
-	if c.Result != etcdserverpb.Compare_EQUAL || c.Target != etcdserverpb.Compare_MOD {
+	if c.Target != etcdserverpb.Compare_MOD || (c.Result != etcdserverpb.Compare_EQUAL && c.Result != etcdserverpb.Compare_GREATER) {
 		return false, errUnsupported
 	}
-	want := c.GetModRevision()
-	holds := want == 0
+	holdsAt := func(revision int64) bool {
+		if c.Result == etcdserverpb.Compare_GREATER {
+			return revision > c.GetModRevision()
+		}
+		return revision == c.GetModRevision()
+	}
+	holds := holdsAt(0)
 	for kv := range e.scan(c.Key, c.RangeEnd, 0) {
-		holds = kv.ModRevision == want
+		holds = holdsAt(kv.ModRevision)
 		if !holds {
 			break
 		}

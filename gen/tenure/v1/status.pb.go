@@ -407,7 +407,9 @@ type StoreStatus struct {
 	// Whether new objects get STORE_FULL.
 	Full bool `protobuf:"varint,4,opt,name=full,proto3" json:"full,omitempty"`
 	// Whether grants wait until the members from before a restore have stopped.
-	OnHold        bool `protobuf:"varint,5,opt,name=on_hold,json=onHold,proto3" json:"on_hold,omitempty"`
+	OnHold bool `protobuf:"varint,5,opt,name=on_hold,json=onHold,proto3" json:"on_hold,omitempty"`
+	// The version of the stored format. A server that knows only version 1 leaves it 0.
+	Format        int32 `protobuf:"varint,6,opt,name=format,proto3" json:"format,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -475,6 +477,13 @@ func (x *StoreStatus) GetOnHold() bool {
 		return x.OnHold
 	}
 	return false
+}
+
+func (x *StoreStatus) GetFormat() int32 {
+	if x != nil {
+		return x.Format
+	}
+	return 0
 }
 
 // Share is what one member holds.
@@ -571,7 +580,7 @@ const file_tenure_v1_status_proto_rawDesc = "" +
 	"\x05Share\x12\x1d\n" +
 	"\n" +
 	"member_uid\x18\x01 \x01(\tR\tmemberUid\x12\x16\n" +
-	"\x06claims\x18\x02 \x01(\x03R\x06claims\"\x96\x01\n" +
+	"\x06claims\x18\x02 \x01(\x03R\x06claims\"\xae\x01\n" +
 	"\vStoreStatus\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x03R\brevision\x12\x1d\n" +
 	"\n" +
@@ -579,7 +588,8 @@ const file_tenure_v1_status_proto_rawDesc = "" +
 	"\vquota_bytes\x18\x03 \x01(\x03R\n" +
 	"quotaBytes\x12\x12\n" +
 	"\x04full\x18\x04 \x01(\bR\x04full\x12\x17\n" +
-	"\aon_hold\x18\x05 \x01(\bR\x06onHoldB4Z2github.com/tenure-cp/tenure/gen/tenure/v1;tenurev1b\x06proto3"
+	"\aon_hold\x18\x05 \x01(\bR\x06onHold\x12\x16\n" +
+	"\x06format\x18\x06 \x01(\x05R\x06formatB4Z2github.com/tenure-cp/tenure/gen/tenure/v1;tenurev1b\x06proto3"
 
 var (
 	file_tenure_v1_status_proto_rawDescOnce sync.Once

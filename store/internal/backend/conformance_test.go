@@ -268,7 +268,12 @@ func randomTxn(random *rand.Rand, keys []string, written map[string]int64, neste
 		case 1:
 			span.End = fmt.Sprint("/", 1+random.IntN(8))
 		}
-		txn.Compare = append(txn.Compare, span.WrittenAt(revision))
+		compare := span.WrittenAt(revision)
+		if random.IntN(4) == 0 {
+			compare = span.WrittenAt(0)
+			compare.Result = etcdserverpb.Compare_GREATER // It exists.
+		}
+		txn.Compare = append(txn.Compare, compare)
 	}
 	for i, key := range keys {
 		switch choice := random.IntN(6); {

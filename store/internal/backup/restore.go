@@ -125,13 +125,16 @@ func (r *restorer) begin(ctx context.Context) error {
 		}
 		r.metaRevision = kv.ModRevision
 	}
-	// A server that was started on an empty store has left its Meta and its candidacy, and nothing else.
+	// A server that was started on an empty store has left its Meta, its candidacy and its record as a replica, and nothing else.
 	var empty []*etcdserverpb.Compare
 	var ops []*etcdserverpb.RequestOp
 	all := backend.Under(r.keyspace.Prefix)
 	election := backend.Under(r.keyspace.Path(keys.ElectionDir))
+	replicas := backend.Under(r.keyspace.Path(keys.ReplicaDir))
 	meta := r.keyspace.Path(keys.Meta)
-	for _, span := range []backend.Span{{Key: all.Key, End: election.Key}, {Key: election.End, End: meta}, {Key: meta + "\x00", End: all.End}} {
+	for _, span := range []backend.Span{
+		{Key: all.Key, End: election.Key}, {Key: election.End, End: replicas.Key}, {Key: replicas.End, End: meta}, {Key: meta + "\x00", End: all.End},
+	} {
 		if interrupted {
 			ops = append(ops, span.Delete())
 		} else {
@@ -155,7 +158,10 @@ func tokenBase(lastToken, revision int64) int64 {
 
 // beginEpoch ends every member, starts the restore hold, and lets the store be served.
 func (r *restorer) beginEpoch(ctx context.Context, base int64, grantDelay time.Duration) error {
-	ops := []*etcdserverpb.RequestOp{backend.Under(r.keyspace.Path(keys.LeaseDir)).Delete()}
+	ops := []*etcdserverpb.RequestOp{
+		backend.Under(r.keyspace.Path(keys.LeaseDir)).Delete(),
+		backend.Under(r.keyspace.Path(keys.ReplicaDir)).Delete(),
+	}
 	if grantDelay > 0 {
 		granting, cancel := context.WithTimeout(ctx, etcd.LargeCallTimeout)
 		defer cancel()

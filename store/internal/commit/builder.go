@@ -48,6 +48,10 @@ func (b *txnBuilder) path(key string) []byte {
 func (b *txnBuilder) guard(g keys.Version) {
 	c := &b.compares[len(b.Compare)]
 	c.target.ModRevision = g.Revision
+	if g.Revision == keys.AnyRevision {
+		c.target.ModRevision = 0
+		c.compare.Result = etcdserverpb.Compare_GREATER
+	}
 	c.compare.Key = b.path(g.Key)
 	c.compare.Target = etcdserverpb.Compare_MOD
 	c.compare.TargetUnion = &c.target

@@ -38,12 +38,16 @@ const (
 	DeletePrefix
 )
 
-// Guard adds a guard, unless its key has one.
+// Guard adds a guard. A key has only one, and a guard on its revision replaces one on its existence.
 func (t *Txn) Guard(read keys.Version) {
-	for _, known := range t.Guards {
-		if known.Key == read.Key {
-			return
+	for i, known := range t.Guards {
+		if known.Key != read.Key {
+			continue
 		}
+		if known.Revision == keys.AnyRevision {
+			t.Guards[i] = read
+		}
+		return
 	}
 	t.Guards = append(t.Guards, read)
 }

@@ -34,6 +34,7 @@ type Candidate struct {
 	Keyspace etcd.Keyspace
 	Leases   *lease.Client
 	Gauge    *space.Gauge
+	Value    []byte // of its key
 	// Latest returns the mirror's tables, or nil if it is not ready. Await waits until it is.
 	Latest func() *tables.Tables
 	Await  func(context.Context) (*tables.Tables, error)
@@ -65,7 +66,7 @@ func (c Candidate) campaignOnce(parent context.Context, lead func(context.Contex
 
 	key := keys.ElectionDir + strconv.FormatInt(leaseID, 16)
 	if err := etcd.Retry(parent, func(ctx context.Context) error {
-		_, err := c.Keyspace.Txn(ctx, backend.Do(backend.Put(c.Keyspace.Path(key), nil, leaseID)))
+		_, err := c.Keyspace.Txn(ctx, backend.Do(backend.Put(c.Keyspace.Path(key), c.Value, leaseID)))
 		return err
 	}); err != nil {
 		return

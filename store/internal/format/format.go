@@ -17,8 +17,12 @@ import (
 	"github.com/tenure-cp/tenure/store/internal/keys"
 )
 
-// Version is the newest stored format that this release reads, and the one it writes.
-const Version = 1
+const (
+	// Version is the newest stored format that this release reads, and the one in which a new store starts.
+	Version = 2
+	// Oldest is the format in which each member has an etcd lease.
+	Oldest = 1
+)
 
 // TooNewError means that a newer release wrote the store.
 type TooNewError struct {
@@ -36,9 +40,9 @@ var ErrMetaGone = errors.New("the store's format version has been deleted from e
 // ErrRestoring means that a restore is under way, or was interrupted.
 var ErrRestoring = errors.New("a restore into this store has not finished; let it, or run \"tenure restore\" again")
 
-// EnsureMeta creates the store's Meta, or checks the one that is there.
-func EnsureMeta(ctx context.Context, keyspace etcd.Keyspace) error {
-	fresh, err := proto.Marshal(&storev1.Meta{Format: Version, Epoch: rand.Uint64()})
+// EnsureMeta creates the store's Meta in a format, or checks the one that is there.
+func EnsureMeta(ctx context.Context, keyspace etcd.Keyspace, version int32) error {
+	fresh, err := proto.Marshal(&storev1.Meta{Format: version, Epoch: rand.Uint64()})
 	if err != nil {
 		return fmt.Errorf("encode the format version: %w", err)
 	}
@@ -69,10 +73,40 @@ func EnsureMeta(ctx context.Context, keyspace etcd.Keyspace) error {
 	return nil
 }
 
+// Raise takes the store to [Version], and keeps its epoch and the base of its tokens. It does nothing to one that is there already.
+//
+// Every decision is guarded on the Meta, and every heartbeat is answered from a fresh snapshot. So a replica that
+// knows only an older format can do neither from this write on, even if it is cut off and has yet to see it.
+func Raise(ctx context.Context, keyspace etcd.Keyspace) error {
+	key := keyspace.Only(keys.Meta)
+	ctx, cancel := context.WithTimeout(ctx, etcd.SmallCallTimeout)
+	defer cancel()
+	stored, err := keyspace.Range(ctx, key.Read())
+	if err != nil {
+		return etcd.Classify(err)
+	}
+	if stored.Count == 0 {
+		return ErrMetaGone
+	}
+	meta, err := DecodeMeta(stored.Kvs[0].Value)
+	if err != nil || meta.Format == Version {
+		return err
+	}
+	meta.Format = Version
+	value, err := proto.Marshal(meta)
+	if err != nil {
+		return fmt.Errorf("encode the format version: %w", err)
+	}
+	raise := backend.Do(backend.Put(key.Key, value, 0))
+	raise.Compare = append(raise.Compare, key.WrittenAt(stored.Kvs[0].ModRevision))
+	_, err = keyspace.Txn(ctx, raise) // If the guard fails, somebody else has written the Meta in this format.
+	return etcd.Classify(err)
+}
+
 // DecodeMeta returns an error unless this release can serve the store.
 func DecodeMeta(value []byte) (*storev1.Meta, error) {
 	meta := &storev1.Meta{}
-	if err := proto.Unmarshal(value, meta); err != nil || meta.GetFormat() < 1 {
+	if err := proto.Unmarshal(value, meta); err != nil || meta.GetFormat() < Oldest {
 		return nil, fmt.Errorf("the value %.40q is not Tenure's; choose an etcd prefix that nothing else uses", value)
 	}
 	if meta.GetFormat() > Version {

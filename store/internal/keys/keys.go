@@ -15,7 +15,8 @@ const (
 	AgentDir     = "a/" // a/AGENT
 	ReferenceDir = "r/" // r/AGENT, empty: see Tx.Refer in the package store
 	MemberDir    = "m/" // m/AGENT/NAME
-	LeaseDir     = "l/" // l/UID, empty, and attached to the member's lease
+	LeaseDir     = "l/" // l/UID, which exists while the member lives
+	ReplicaDir   = "k/" // k/ID, one for each replica that may be a keeper
 	ObjectDir    = "o/" // o/GROUP/KIND/CLUSTER/NAMESPACE/NAME
 	PolicyDir    = "p/" // p/NAMESPACE/NAME
 	ConfigDir    = "c/" // c/ID, a policy's config
@@ -28,6 +29,14 @@ const (
 type Version struct {
 	Key      string
 	Revision int64
+}
+
+// AnyRevision in a guard's [Version] asks only that the key exists.
+const AnyRevision = -1
+
+// Matches reports whether a key that was last written at revision satisfies v as a guard.
+func (v Version) Matches(revision int64) bool {
+	return v.Revision == revision || (v.Revision == AnyRevision && revision != 0)
 }
 
 // With these two escaped, a slash only ever separates, so no two objects share a key.
@@ -99,6 +108,9 @@ func MembersOf(agent string) string { return MemberDir + agent + "/" }
 // Lease returns the key that exists for as long as a member lives.
 func Lease(uid string) string { return LeaseDir + uid }
 
+// Replica returns the key of a replica's record.
+func Replica(id string) string { return ReplicaDir + id }
+
 // Policy returns the key of a policy.
 func Policy(name api.PolicyName) string { return PolicyDir + policyPath(name) }
 
@@ -123,5 +135,5 @@ func FirstAfter(dir, after string) string {
 
 // EndsWithEpoch reports whether a key means nothing in another epoch, so that a backup leaves it out.
 func EndsWithEpoch(key string) bool {
-	return key == Meta || key == RestoreHold || In(LeaseDir, key) || In(ElectionDir, key)
+	return key == Meta || key == RestoreHold || In(LeaseDir, key) || In(ReplicaDir, key) || In(ElectionDir, key)
 }

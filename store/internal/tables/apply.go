@@ -12,6 +12,7 @@ import (
 	storev1 "github.com/tenure-cp/tenure/gen/tenure/store/v1"
 	"github.com/tenure-cp/tenure/store/internal/format"
 	"github.com/tenure-cp/tenure/store/internal/keys"
+	"github.com/tenure-cp/tenure/store/storeinfo"
 )
 
 func deleted(kv *mvccpb.KeyValue) bool { return kv.Version == 0 }
@@ -35,7 +36,11 @@ func (t *Tables) Apply(key string, kv *mvccpb.KeyValue) (agent string, err error
 		agent, _, _ = strings.Cut(strings.TrimPrefix(key, keys.MemberDir), "/")
 		err = t.applyMember(key, kv)
 	case keys.In(keys.LeaseDir, key):
-		agent = t.applyLease(key)
+		agent, err = t.applyLease(key, kv)
+	case keys.In(keys.ReplicaDir, key):
+		err = t.applyReplica(key, kv)
+	case keys.In(keys.ElectionDir, key):
+		_, err = put(t.Candidates, key, kv, &storev1.Candidate{})
 	case key == keys.PolicySet:
 		t.PolicySet = &storev1.PolicySet{}
 		err = proto.Unmarshal(kv.Value, t.PolicySet)
@@ -69,11 +74,10 @@ func (t *Tables) applyMember(key string, kv *mvccpb.KeyValue) error {
 		return err
 	}
 	t.SpellOutMember(m, kv.ModRevision)
-	lease := keys.Lease(m.GetUid())
 	row := MemberRow{
 		Member: m,
 		Record: keys.Version{Key: key, Revision: kv.ModRevision},
-		Lease:  keys.Version{Key: lease, Revision: t.RevisionOf(lease)},
+		Lease:  t.leaseGuard(keys.Lease(m.GetUid())),
 		Since:  time.Now(),
 	}
 	if prev.GetUid() == m.GetUid() && prev.GetActivity() == m.GetActivity() {
@@ -83,14 +87,46 @@ func (t *Tables) applyMember(key string, kv *mvccpb.KeyValue) error {
 	return nil
 }
 
-func (t *Tables) applyLease(key string) (agent string) {
-	row, known := t.MembersByUID.Get(strings.TrimPrefix(key, keys.LeaseDir))
-	if !known {
-		return ""
+// applyLease returns the member's agent only if the lease began or ended. A change of keepers is no change to a roster.
+func (t *Tables) applyLease(key string, kv *mvccpb.KeyValue) (agent string, err error) {
+	uid := strings.TrimPrefix(key, keys.LeaseDir)
+	if deleted(kv) {
+		t.Leases.Delete(uid)
+	} else {
+		var lease storev1.Lease
+		if err := proto.Unmarshal(kv.Value, &lease); err != nil {
+			return "", fmt.Errorf("decode %q: %w", key, err)
+		}
+		t.Leases.Set(uid, storeinfo.Lease{Keepers: lease.Keepers, Revision: kv.ModRevision})
 	}
-	row.Lease.Revision = t.RevisionOf(key)
-	t.MembersByUID.Set(row.Member.GetUid(), row)
-	return row.Member.GetAgent()
+	row, known := t.MembersByUID.Get(uid)
+	if !known || row.Lease == t.leaseGuard(key) {
+		return "", nil
+	}
+	row.Lease = t.leaseGuard(key)
+	t.MembersByUID.Set(uid, row)
+	return row.Member.GetAgent(), nil
+}
+
+func (t *Tables) leaseGuard(key string) keys.Version {
+	if t.RevisionOf(key) == 0 {
+		return keys.Version{Key: key}
+	}
+	return keys.Version{Key: key, Revision: keys.AnyRevision}
+}
+
+func (t *Tables) applyReplica(key string, kv *mvccpb.KeyValue) error {
+	id := strings.TrimPrefix(key, keys.ReplicaDir)
+	if deleted(kv) {
+		t.Replicas.Delete(id)
+		return nil
+	}
+	var replica storev1.Replica
+	if err := proto.Unmarshal(kv.Value, &replica); err != nil {
+		return fmt.Errorf("decode %q: %w", key, err)
+	}
+	t.Replicas.Set(id, storeinfo.Replica{ID: id, Fenced: replica.Fenced, Revision: kv.ModRevision})
+	return nil
 }
 
 // put decodes kv into blank and stores it, or deletes the key. It returns what was there.

@@ -11,6 +11,7 @@ import (
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
 	"github.com/tenure-cp/tenure/store/internal/index"
 	"github.com/tenure-cp/tenure/store/internal/keys"
+	"github.com/tenure-cp/tenure/store/storeinfo"
 )
 
 // Tables has one table for each kind of key. Only [Tables.Apply] changes them.
@@ -19,23 +20,27 @@ type Tables struct {
 	MetaRevision int64
 	PolicySet    *storev1.PolicySet
 
-	Revisions *btree.Map[string, int64] // of every key, whether or not this release knows its kind
-	Agents    *btree.Map[string, *storev1.Agent]
-	Members   *btree.Map[string, *storev1.Member]
-	Conflicts *btree.Map[string, *storev1.Conflict]
-	Policies  *btree.Map[string, *storev1.Policy]
-	Configs   *btree.Map[string, []byte]
-	Rollouts  *btree.Map[string, *storev1.Rollouts]
+	Revisions  *btree.Map[string, int64] // of every key, whether or not this release knows its kind
+	Agents     *btree.Map[string, *storev1.Agent]
+	Members    *btree.Map[string, *storev1.Member]
+	Conflicts  *btree.Map[string, *storev1.Conflict]
+	Policies   *btree.Map[string, *storev1.Policy]
+	Configs    *btree.Map[string, []byte]
+	Rollouts   *btree.Map[string, *storev1.Rollouts]
+	Candidates *btree.Map[string, *storev1.Candidate]
 
-	// MembersByUID is the one table that is not by key.
+	// These are by uid or ID, and not by key.
 	MembersByUID *btree.Map[string, MemberRow]
+	Leases       *btree.Map[string, storeinfo.Lease]
+	Replicas     *btree.Map[string, storeinfo.Replica]
 }
 
 // MemberRow joins a member's two keys, so that a decision needs one look-up for both.
 type MemberRow struct {
-	Member        *storev1.Member
-	Record, Lease keys.Version
-	Since         time.Time // when this replica saw its activity change, on the monotonic clock
+	Member *storev1.Member
+	Record keys.Version
+	Lease  keys.Version // at AnyRevision if it exists, so that a change of keepers fails no decision
+	Since  time.Time    // when this replica saw its activity change, on the monotonic clock
 }
 
 // Live reports whether the member's lease is alive.
@@ -51,7 +56,10 @@ func New() Tables {
 		Policies:     btree.NewMap[string, *storev1.Policy](index.Degree),
 		Configs:      btree.NewMap[string, []byte](index.Degree),
 		Rollouts:     btree.NewMap[string, *storev1.Rollouts](index.Degree),
+		Candidates:   btree.NewMap[string, *storev1.Candidate](index.Degree),
 		MembersByUID: btree.NewMap[string, MemberRow](index.Degree),
+		Leases:       btree.NewMap[string, storeinfo.Lease](index.Degree),
+		Replicas:     btree.NewMap[string, storeinfo.Replica](index.Degree),
 	}
 }
 
@@ -68,7 +76,10 @@ func (t *Tables) Freeze() Tables {
 		Policies:     t.Policies.Copy(),
 		Configs:      t.Configs.Copy(),
 		Rollouts:     t.Rollouts.Copy(),
+		Candidates:   t.Candidates.Copy(),
 		MembersByUID: t.MembersByUID.Copy(),
+		Leases:       t.Leases.Copy(),
+		Replicas:     t.Replicas.Copy(),
 	}
 }
 

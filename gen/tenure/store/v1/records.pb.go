@@ -274,15 +274,15 @@ func (x *Freeze) GetMessage() string {
 // Member is stored under its agent and name, and outlives its lease.
 type Member struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Names this registration, and the key that is attached to its lease.
+	// Names this registration, and its lease's key.
 	Uid string `protobuf:"bytes,1,opt,name=uid,proto3" json:"uid,omitempty"`
 	// Its agent.
 	Agent string `protobuf:"bytes,2,opt,name=agent,proto3" json:"agent,omitempty"`
 	// Its name.
 	Name string `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
-	// Its etcd lease.
+	// The etcd lease that it was given in format 1, or 0.
 	LeaseId int64 `protobuf:"varint,4,opt,name=lease_id,json=leaseId,proto3" json:"lease_id,omitempty"`
-	// The length of that lease.
+	// The length of its lease.
 	TtlSeconds int64 `protobuf:"varint,5,opt,name=ttl_seconds,json=ttlSeconds,proto3" json:"ttl_seconds,omitempty"`
 	// The ID of the request that registered it.
 	RequestId string `protobuf:"bytes,6,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
@@ -308,7 +308,7 @@ type Member struct {
 	Seniority int64 `protobuf:"varint,16,opt,name=seniority,proto3" json:"seniority,omitempty"`
 	// What last made it pause, which may have passed since.
 	PauseCause string `protobuf:"bytes,17,opt,name=pause_cause,json=pauseCause,proto3" json:"pause_cause,omitempty"`
-	// etcd's Raft term just before lease_id was granted. In a later term, a heartbeat replaces the lease.
+	// etcd's Raft term just before lease_id was granted. In a later term, a server of format 1 replaces the lease.
 	LeaseTerm     uint64 `protobuf:"varint,18,opt,name=lease_term,json=leaseTerm,proto3" json:"lease_term,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -470,6 +470,154 @@ func (x *Member) GetLeaseTerm() uint64 {
 	return 0
 }
 
+// Lease is stored under a member's uid for as long as the member lives.
+type Lease struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The IDs of the replicas that have heard from the member within its TTL.
+	// There are none in a lease of format 1, whose key is attached to an etcd lease.
+	Keepers       []string `protobuf:"bytes,1,rep,name=keepers,proto3" json:"keepers,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Lease) Reset() {
+	*x = Lease{}
+	mi := &file_tenure_store_v1_records_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Lease) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Lease) ProtoMessage() {}
+
+func (x *Lease) ProtoReflect() protoreflect.Message {
+	mi := &file_tenure_store_v1_records_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Lease.ProtoReflect.Descriptor instead.
+func (*Lease) Descriptor() ([]byte, []int) {
+	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Lease) GetKeepers() []string {
+	if x != nil {
+		return x.Keepers
+	}
+	return nil
+}
+
+// Replica is stored under a replica's ID, from format 2 on.
+type Replica struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Whether it went missing from the election. It answers no heartbeat while it is fenced.
+	Fenced        bool `protobuf:"varint,1,opt,name=fenced,proto3" json:"fenced,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Replica) Reset() {
+	*x = Replica{}
+	mi := &file_tenure_store_v1_records_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Replica) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Replica) ProtoMessage() {}
+
+func (x *Replica) ProtoReflect() protoreflect.Message {
+	mi := &file_tenure_store_v1_records_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Replica.ProtoReflect.Descriptor instead.
+func (*Replica) Descriptor() ([]byte, []int) {
+	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Replica) GetFenced() bool {
+	if x != nil {
+		return x.Fenced
+	}
+	return false
+}
+
+// Candidate is a replica's place in the election. A server of format 1 stores an empty one.
+type Candidate struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The replica's ID.
+	Replica string `protobuf:"bytes,1,opt,name=replica,proto3" json:"replica,omitempty"`
+	// The newest format that it agrees to.
+	Format        int32 `protobuf:"varint,2,opt,name=format,proto3" json:"format,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Candidate) Reset() {
+	*x = Candidate{}
+	mi := &file_tenure_store_v1_records_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Candidate) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Candidate) ProtoMessage() {}
+
+func (x *Candidate) ProtoReflect() protoreflect.Message {
+	mi := &file_tenure_store_v1_records_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Candidate.ProtoReflect.Descriptor instead.
+func (*Candidate) Descriptor() ([]byte, []int) {
+	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Candidate) GetReplica() string {
+	if x != nil {
+		return x.Replica
+	}
+	return ""
+}
+
+func (x *Candidate) GetFormat() int32 {
+	if x != nil {
+		return x.Format
+	}
+	return 0
+}
+
 // Record is all that is known of one object, whose identity is in the key.
 type Record struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -513,7 +661,7 @@ type Record struct {
 
 func (x *Record) Reset() {
 	*x = Record{}
-	mi := &file_tenure_store_v1_records_proto_msgTypes[4]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -525,7 +673,7 @@ func (x *Record) String() string {
 func (*Record) ProtoMessage() {}
 
 func (x *Record) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_store_v1_records_proto_msgTypes[4]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -538,7 +686,7 @@ func (x *Record) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Record.ProtoReflect.Descriptor instead.
 func (*Record) Descriptor() ([]byte, []int) {
-	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{4}
+	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Record) GetKind() string {
@@ -679,7 +827,7 @@ type Facts struct {
 
 func (x *Facts) Reset() {
 	*x = Facts{}
-	mi := &file_tenure_store_v1_records_proto_msgTypes[5]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -691,7 +839,7 @@ func (x *Facts) String() string {
 func (*Facts) ProtoMessage() {}
 
 func (x *Facts) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_store_v1_records_proto_msgTypes[5]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -704,7 +852,7 @@ func (x *Facts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Facts.ProtoReflect.Descriptor instead.
 func (*Facts) Descriptor() ([]byte, []int) {
-	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{5}
+	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Facts) GetUid() string {
@@ -767,7 +915,7 @@ type Drain struct {
 
 func (x *Drain) Reset() {
 	*x = Drain{}
-	mi := &file_tenure_store_v1_records_proto_msgTypes[6]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -779,7 +927,7 @@ func (x *Drain) String() string {
 func (*Drain) ProtoMessage() {}
 
 func (x *Drain) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_store_v1_records_proto_msgTypes[6]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -792,7 +940,7 @@ func (x *Drain) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Drain.ProtoReflect.Descriptor instead.
 func (*Drain) Descriptor() ([]byte, []int) {
-	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{6}
+	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Drain) GetRevision() int64 {
@@ -866,7 +1014,7 @@ type Order struct {
 
 func (x *Order) Reset() {
 	*x = Order{}
-	mi := &file_tenure_store_v1_records_proto_msgTypes[7]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -878,7 +1026,7 @@ func (x *Order) String() string {
 func (*Order) ProtoMessage() {}
 
 func (x *Order) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_store_v1_records_proto_msgTypes[7]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -891,7 +1039,7 @@ func (x *Order) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Order.ProtoReflect.Descriptor instead.
 func (*Order) Descriptor() ([]byte, []int) {
-	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{7}
+	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Order) GetToAgent() string {
@@ -938,7 +1086,7 @@ type Preemption struct {
 
 func (x *Preemption) Reset() {
 	*x = Preemption{}
-	mi := &file_tenure_store_v1_records_proto_msgTypes[8]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -950,7 +1098,7 @@ func (x *Preemption) String() string {
 func (*Preemption) ProtoMessage() {}
 
 func (x *Preemption) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_store_v1_records_proto_msgTypes[8]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -963,7 +1111,7 @@ func (x *Preemption) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Preemption.ProtoReflect.Descriptor instead.
 func (*Preemption) Descriptor() ([]byte, []int) {
-	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{8}
+	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Preemption) GetMemberUid() string {
@@ -1034,7 +1182,7 @@ type Change struct {
 
 func (x *Change) Reset() {
 	*x = Change{}
-	mi := &file_tenure_store_v1_records_proto_msgTypes[9]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1046,7 +1194,7 @@ func (x *Change) String() string {
 func (*Change) ProtoMessage() {}
 
 func (x *Change) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_store_v1_records_proto_msgTypes[9]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1059,7 +1207,7 @@ func (x *Change) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Change.ProtoReflect.Descriptor instead.
 func (*Change) Descriptor() ([]byte, []int) {
-	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{9}
+	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Change) GetTime() int64 {
@@ -1118,7 +1266,7 @@ type Conflict struct {
 
 func (x *Conflict) Reset() {
 	*x = Conflict{}
-	mi := &file_tenure_store_v1_records_proto_msgTypes[10]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1130,7 +1278,7 @@ func (x *Conflict) String() string {
 func (*Conflict) ProtoMessage() {}
 
 func (x *Conflict) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_store_v1_records_proto_msgTypes[10]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1143,7 +1291,7 @@ func (x *Conflict) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Conflict.ProtoReflect.Descriptor instead.
 func (*Conflict) Descriptor() ([]byte, []int) {
-	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{10}
+	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Conflict) GetKind() string {
@@ -1221,7 +1369,7 @@ type Policy struct {
 
 func (x *Policy) Reset() {
 	*x = Policy{}
-	mi := &file_tenure_store_v1_records_proto_msgTypes[11]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1233,7 +1381,7 @@ func (x *Policy) String() string {
 func (*Policy) ProtoMessage() {}
 
 func (x *Policy) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_store_v1_records_proto_msgTypes[11]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1246,7 +1394,7 @@ func (x *Policy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Policy.ProtoReflect.Descriptor instead.
 func (*Policy) Descriptor() ([]byte, []int) {
-	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{11}
+	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Policy) GetNamespace() string {
@@ -1346,7 +1494,7 @@ type PolicySet struct {
 
 func (x *PolicySet) Reset() {
 	*x = PolicySet{}
-	mi := &file_tenure_store_v1_records_proto_msgTypes[12]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1358,7 +1506,7 @@ func (x *PolicySet) String() string {
 func (*PolicySet) ProtoMessage() {}
 
 func (x *PolicySet) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_store_v1_records_proto_msgTypes[12]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1371,7 +1519,7 @@ func (x *PolicySet) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PolicySet.ProtoReflect.Descriptor instead.
 func (*PolicySet) Descriptor() ([]byte, []int) {
-	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{12}
+	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *PolicySet) GetVersion() int64 {
@@ -1409,7 +1557,7 @@ type Region struct {
 
 func (x *Region) Reset() {
 	*x = Region{}
-	mi := &file_tenure_store_v1_records_proto_msgTypes[13]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1421,7 +1569,7 @@ func (x *Region) String() string {
 func (*Region) ProtoMessage() {}
 
 func (x *Region) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_store_v1_records_proto_msgTypes[13]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1434,7 +1582,7 @@ func (x *Region) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Region.ProtoReflect.Descriptor instead.
 func (*Region) Descriptor() ([]byte, []int) {
-	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{13}
+	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Region) GetVersion() int64 {
@@ -1490,7 +1638,7 @@ type Rollouts struct {
 
 func (x *Rollouts) Reset() {
 	*x = Rollouts{}
-	mi := &file_tenure_store_v1_records_proto_msgTypes[14]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1502,7 +1650,7 @@ func (x *Rollouts) String() string {
 func (*Rollouts) ProtoMessage() {}
 
 func (x *Rollouts) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_store_v1_records_proto_msgTypes[14]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1515,7 +1663,7 @@ func (x *Rollouts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rollouts.ProtoReflect.Descriptor instead.
 func (*Rollouts) Descriptor() ([]byte, []int) {
-	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{14}
+	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Rollouts) GetSteps() []*Rollouts_Step {
@@ -1540,7 +1688,7 @@ type Rollouts_Step struct {
 
 func (x *Rollouts_Step) Reset() {
 	*x = Rollouts_Step{}
-	mi := &file_tenure_store_v1_records_proto_msgTypes[16]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1552,7 +1700,7 @@ func (x *Rollouts_Step) String() string {
 func (*Rollouts_Step) ProtoMessage() {}
 
 func (x *Rollouts_Step) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_store_v1_records_proto_msgTypes[16]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1565,7 +1713,7 @@ func (x *Rollouts_Step) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rollouts_Step.ProtoReflect.Descriptor instead.
 func (*Rollouts_Step) Descriptor() ([]byte, []int) {
-	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{14, 0}
+	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{17, 0}
 }
 
 func (x *Rollouts_Step) GetRequestId() string {
@@ -1640,7 +1788,14 @@ const file_tenure_store_v1_records_proto_rawDesc = "" +
 	"\vpause_cause\x18\x11 \x01(\tR\n" +
 	"pauseCause\x12\x1d\n" +
 	"\n" +
-	"lease_term\x18\x12 \x01(\x04R\tleaseTerm\"\xc6\x04\n" +
+	"lease_term\x18\x12 \x01(\x04R\tleaseTerm\"!\n" +
+	"\x05Lease\x12\x18\n" +
+	"\akeepers\x18\x01 \x03(\tR\akeepers\"!\n" +
+	"\aReplica\x12\x16\n" +
+	"\x06fenced\x18\x01 \x01(\bR\x06fenced\"=\n" +
+	"\tCandidate\x12\x18\n" +
+	"\areplica\x18\x01 \x01(\tR\areplica\x12\x16\n" +
+	"\x06format\x18\x02 \x01(\x05R\x06format\"\xc6\x04\n" +
 	"\x06Record\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x14\n" +
 	"\x05agent\x18\x02 \x01(\tR\x05agent\x12\x1d\n" +
@@ -1768,54 +1923,57 @@ func file_tenure_store_v1_records_proto_rawDescGZIP() []byte {
 	return file_tenure_store_v1_records_proto_rawDescData
 }
 
-var file_tenure_store_v1_records_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_tenure_store_v1_records_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_tenure_store_v1_records_proto_goTypes = []any{
 	(*Meta)(nil),              // 0: tenure.store.v1.Meta
 	(*Agent)(nil),             // 1: tenure.store.v1.Agent
 	(*Freeze)(nil),            // 2: tenure.store.v1.Freeze
 	(*Member)(nil),            // 3: tenure.store.v1.Member
-	(*Record)(nil),            // 4: tenure.store.v1.Record
-	(*Facts)(nil),             // 5: tenure.store.v1.Facts
-	(*Drain)(nil),             // 6: tenure.store.v1.Drain
-	(*Order)(nil),             // 7: tenure.store.v1.Order
-	(*Preemption)(nil),        // 8: tenure.store.v1.Preemption
-	(*Change)(nil),            // 9: tenure.store.v1.Change
-	(*Conflict)(nil),          // 10: tenure.store.v1.Conflict
-	(*Policy)(nil),            // 11: tenure.store.v1.Policy
-	(*PolicySet)(nil),         // 12: tenure.store.v1.PolicySet
-	(*Region)(nil),            // 13: tenure.store.v1.Region
-	(*Rollouts)(nil),          // 14: tenure.store.v1.Rollouts
-	nil,                       // 15: tenure.store.v1.Facts.LabelsEntry
-	(*Rollouts_Step)(nil),     // 16: tenure.store.v1.Rollouts.Step
-	(v1.Agent_Mode)(0),        // 17: tenure.v1.Agent.Mode
-	(*v1.Report)(nil),         // 18: tenure.v1.Report
-	(v1.Member_Activity)(0),   // 19: tenure.v1.Member.Activity
-	(v1.Claim_Reason)(0),      // 20: tenure.v1.Claim.Reason
-	(*v1.PolicyName)(nil),     // 21: tenure.v1.PolicyName
-	(*v1.Selector)(nil),       // 22: tenure.v1.Selector
-	(v1.Policy_Preemption)(0), // 23: tenure.v1.Policy.Preemption
-	(v1.Policy_Activation)(0), // 24: tenure.v1.Policy.Activation
+	(*Lease)(nil),             // 4: tenure.store.v1.Lease
+	(*Replica)(nil),           // 5: tenure.store.v1.Replica
+	(*Candidate)(nil),         // 6: tenure.store.v1.Candidate
+	(*Record)(nil),            // 7: tenure.store.v1.Record
+	(*Facts)(nil),             // 8: tenure.store.v1.Facts
+	(*Drain)(nil),             // 9: tenure.store.v1.Drain
+	(*Order)(nil),             // 10: tenure.store.v1.Order
+	(*Preemption)(nil),        // 11: tenure.store.v1.Preemption
+	(*Change)(nil),            // 12: tenure.store.v1.Change
+	(*Conflict)(nil),          // 13: tenure.store.v1.Conflict
+	(*Policy)(nil),            // 14: tenure.store.v1.Policy
+	(*PolicySet)(nil),         // 15: tenure.store.v1.PolicySet
+	(*Region)(nil),            // 16: tenure.store.v1.Region
+	(*Rollouts)(nil),          // 17: tenure.store.v1.Rollouts
+	nil,                       // 18: tenure.store.v1.Facts.LabelsEntry
+	(*Rollouts_Step)(nil),     // 19: tenure.store.v1.Rollouts.Step
+	(v1.Agent_Mode)(0),        // 20: tenure.v1.Agent.Mode
+	(*v1.Report)(nil),         // 21: tenure.v1.Report
+	(v1.Member_Activity)(0),   // 22: tenure.v1.Member.Activity
+	(v1.Claim_Reason)(0),      // 23: tenure.v1.Claim.Reason
+	(*v1.PolicyName)(nil),     // 24: tenure.v1.PolicyName
+	(*v1.Selector)(nil),       // 25: tenure.v1.Selector
+	(v1.Policy_Preemption)(0), // 26: tenure.v1.Policy.Preemption
+	(v1.Policy_Activation)(0), // 27: tenure.v1.Policy.Activation
 }
 var file_tenure_store_v1_records_proto_depIdxs = []int32{
-	17, // 0: tenure.store.v1.Agent.mode:type_name -> tenure.v1.Agent.Mode
+	20, // 0: tenure.store.v1.Agent.mode:type_name -> tenure.v1.Agent.Mode
 	2,  // 1: tenure.store.v1.Agent.freeze:type_name -> tenure.store.v1.Freeze
-	18, // 2: tenure.store.v1.Member.report:type_name -> tenure.v1.Report
-	19, // 3: tenure.store.v1.Member.activity:type_name -> tenure.v1.Member.Activity
-	20, // 4: tenure.store.v1.Record.reason:type_name -> tenure.v1.Claim.Reason
-	9,  // 5: tenure.store.v1.Record.history:type_name -> tenure.store.v1.Change
-	6,  // 6: tenure.store.v1.Record.drain:type_name -> tenure.store.v1.Drain
-	5,  // 7: tenure.store.v1.Record.facts:type_name -> tenure.store.v1.Facts
-	21, // 8: tenure.store.v1.Record.policy:type_name -> tenure.v1.PolicyName
-	15, // 9: tenure.store.v1.Facts.labels:type_name -> tenure.store.v1.Facts.LabelsEntry
-	20, // 10: tenure.store.v1.Drain.cause:type_name -> tenure.v1.Claim.Reason
-	7,  // 11: tenure.store.v1.Drain.order:type_name -> tenure.store.v1.Order
-	8,  // 12: tenure.store.v1.Drain.preemption:type_name -> tenure.store.v1.Preemption
-	20, // 13: tenure.store.v1.Change.reason:type_name -> tenure.v1.Claim.Reason
-	22, // 14: tenure.store.v1.Policy.selectors:type_name -> tenure.v1.Selector
-	23, // 15: tenure.store.v1.Policy.preemption:type_name -> tenure.v1.Policy.Preemption
-	24, // 16: tenure.store.v1.Policy.activation:type_name -> tenure.v1.Policy.Activation
-	13, // 17: tenure.store.v1.PolicySet.unmatched:type_name -> tenure.store.v1.Region
-	16, // 18: tenure.store.v1.Rollouts.steps:type_name -> tenure.store.v1.Rollouts.Step
+	21, // 2: tenure.store.v1.Member.report:type_name -> tenure.v1.Report
+	22, // 3: tenure.store.v1.Member.activity:type_name -> tenure.v1.Member.Activity
+	23, // 4: tenure.store.v1.Record.reason:type_name -> tenure.v1.Claim.Reason
+	12, // 5: tenure.store.v1.Record.history:type_name -> tenure.store.v1.Change
+	9,  // 6: tenure.store.v1.Record.drain:type_name -> tenure.store.v1.Drain
+	8,  // 7: tenure.store.v1.Record.facts:type_name -> tenure.store.v1.Facts
+	24, // 8: tenure.store.v1.Record.policy:type_name -> tenure.v1.PolicyName
+	18, // 9: tenure.store.v1.Facts.labels:type_name -> tenure.store.v1.Facts.LabelsEntry
+	23, // 10: tenure.store.v1.Drain.cause:type_name -> tenure.v1.Claim.Reason
+	10, // 11: tenure.store.v1.Drain.order:type_name -> tenure.store.v1.Order
+	11, // 12: tenure.store.v1.Drain.preemption:type_name -> tenure.store.v1.Preemption
+	23, // 13: tenure.store.v1.Change.reason:type_name -> tenure.v1.Claim.Reason
+	25, // 14: tenure.store.v1.Policy.selectors:type_name -> tenure.v1.Selector
+	26, // 15: tenure.store.v1.Policy.preemption:type_name -> tenure.v1.Policy.Preemption
+	27, // 16: tenure.store.v1.Policy.activation:type_name -> tenure.v1.Policy.Activation
+	16, // 17: tenure.store.v1.PolicySet.unmatched:type_name -> tenure.store.v1.Region
+	19, // 18: tenure.store.v1.Rollouts.steps:type_name -> tenure.store.v1.Rollouts.Step
 	19, // [19:19] is the sub-list for method output_type
 	19, // [19:19] is the sub-list for method input_type
 	19, // [19:19] is the sub-list for extension type_name
@@ -1829,16 +1987,16 @@ func file_tenure_store_v1_records_proto_init() {
 		return
 	}
 	file_tenure_store_v1_records_proto_msgTypes[2].OneofWrappers = []any{}
-	file_tenure_store_v1_records_proto_msgTypes[4].OneofWrappers = []any{}
-	file_tenure_store_v1_records_proto_msgTypes[6].OneofWrappers = []any{}
-	file_tenure_store_v1_records_proto_msgTypes[8].OneofWrappers = []any{}
+	file_tenure_store_v1_records_proto_msgTypes[7].OneofWrappers = []any{}
+	file_tenure_store_v1_records_proto_msgTypes[9].OneofWrappers = []any{}
+	file_tenure_store_v1_records_proto_msgTypes[11].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tenure_store_v1_records_proto_rawDesc), len(file_tenure_store_v1_records_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   17,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
