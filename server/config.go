@@ -52,6 +52,8 @@ type Config struct {
 	EtcdAccess EtcdAccess
 	// EtcdPrefix starts every key. Servers that share a cluster and a prefix are replicas.
 	EtcdPrefix string
+	// KeepFormat leaves the store in format 1, so that a release that knows no other can still open it.
+	KeepFormat bool
 
 	// Compaction is how much of etcd's history is kept, for watches to resume from.
 	Compaction time.Duration

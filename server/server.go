@@ -117,7 +117,10 @@ func (s *Server) run(ctx context.Context) error {
 		return err
 	}
 	defer etcd.close()
-	st, err := store.Open(ctx, store.Config{Client: etcd.client, Prefix: s.cfg.EtcdPrefix, Logger: s.cfg.Logger})
+	st, err := store.Open(ctx, store.Config{
+		Client: etcd.client, Prefix: s.cfg.EtcdPrefix, Logger: s.cfg.Logger,
+		Sole: s.cfg.isSole(), Embedded: s.cfg.embedsEtcd(), KeepFormat: s.cfg.KeepFormat,
+	})
 	if err != nil {
 		return err
 	}

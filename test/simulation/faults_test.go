@@ -10,6 +10,7 @@ import (
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 
+	"github.com/tenure-cp/tenure/store"
 	"github.com/tenure-cp/tenure/test/internal/workload"
 )
 
@@ -26,6 +27,11 @@ func (c *cluster) etcdLane() workload.Lane {
 			suffer(c.toEtcd().each((*route).hold), d.Length)
 			return nil
 		}},
+		{Name: "lose etcd's quorum for longer than a lease", Inject: func(_ context.Context, d workload.Draw) error {
+			suffer(c.toEtcd().each((*route).lose), workload.TTL+d.Length)
+			return nil
+		}},
+		{Name: "part etcd's leader and one server from the rest", Inject: c.partLeader},
 		{Name: "kill the etcd leader", Inject: c.killLeader},
 		{Name: "freeze the etcd leader", Inject: c.freezeLeader},
 		{Name: "compact under a watcher", Inject: c.compactUnderWatcher},
@@ -36,6 +42,13 @@ func (c *cluster) etcdLane() workload.Lane {
 func (c *cluster) serverLane() workload.Lane {
 	return workload.Lane{
 		onOneOf(c.servers, "restart a server", (*replica).crash),
+		{Name: "restart the servers in turn", Inject: func(_ context.Context, d workload.Draw) error {
+			for _, r := range c.servers {
+				r.crash(d.Length / serverCount)
+			}
+			return nil
+		}},
+		{Name: "end every key in the election", Inject: c.emptyElection},
 		onOneOf(c.servers, "stall a server", func(r *replica, d time.Duration) {
 			suffer(both(r.toEtcd.hold(), r.callers.each((*route).hold)), d)
 		}),
@@ -103,6 +116,24 @@ func (c *cluster) killLeader(_ context.Context, d workload.Draw) error {
 func (c *cluster) freezeLeader(_ context.Context, d workload.Draw) error {
 	suffer(c.elect(d), d.Length)
 	return nil
+}
+
+// partLeader leaves one server with the former leader, which can commit nothing until the partition ends.
+func (c *cluster) partLeader(_ context.Context, d workload.Draw) error {
+	heal := c.servers[d.Victim%serverCount].toEtcd.out.hold()
+	suffer(both(c.elect(d), heal), 2*d.Length)
+	return nil
+}
+
+// emptyElection revokes the candidates' leases, so that replicas which are sound get fenced.
+func (c *cluster) emptyElection(ctx context.Context, d workload.Draw) error {
+	const dir = store.DefaultPrefix + "/e"
+	reply, err := c.etcd.Range(ctx, &etcdserverpb.RangeRequest{Key: []byte(dir + "/"), RangeEnd: []byte(dir + "0")})
+	for _, kv := range reply.GetKvs() {
+		_ = c.etcd.Revoke(ctx, kv.Lease) // It may have just run out.
+	}
+	time.Sleep(d.Length)
+	return err
 }
 
 // compactUnderWatcher discards changes that a watcher has yet to get, and breaks its stream.

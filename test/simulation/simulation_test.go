@@ -104,6 +104,20 @@ func (c *cluster) countLeases(ctx context.Context) (leases, revision int64, err 
 	return reply.GetCount(), reply.GetHeader().GetRevision(), err
 }
 
+func TestMutantsOfLeasesAreCaught(t *testing.T) {
+	for _, m := range mutant.OfLeases {
+		t.Run(m.Name, func(t *testing.T) {
+			m.Overlay(t)
+			if !*mutants {
+				return
+			}
+			if output, caught := m.Caught(t); !caught {
+				t.Errorf("%s did not fail:\n%s", m.Test, output)
+			}
+		})
+	}
+}
+
 // TestMutantsAreCaught shows that the simulator can fail. Without -mutants it checks only that
 // the patches still apply, since each takes a build.
 func TestMutantsAreCaught(t *testing.T) {

@@ -30,6 +30,9 @@ func (e *Engine) Sweep(ctx context.Context, keys []store.Key, cutoff time.Time) 
 	}))
 }
 
+// Fence removes missing replicas from leases, as [keeper.Keeper.Fence] does.
+func (e *Engine) Fence(ctx context.Context, s *store.Snapshot) error { return e.keeper.Fence(ctx, s) }
+
 // RecordDeaths notes when these members' leases ended, or forgets them if that was long ago.
 func (e *Engine) RecordDeaths(ctx context.Context, uids []string) error {
 	return decide.FirstError(e.decider.Each(ctx, len(uids), func(i int, tx *decide.Tx, now time.Time) error {

@@ -2,6 +2,7 @@
 // It only puts together the packages below it, whose imports point one way:
 //
 //   - watch follows changes, for watches and waits
+//   - keeper times members' leases
 //   - decide runs a rule against the store, and commits what it changed
 //   - present turns records into the API's messages
 //   - read finds records in a snapshot
@@ -13,9 +14,10 @@ package engine
 import (
 	"context"
 	"log/slog"
-	"sync/atomic"
+	"sync"
 
 	"github.com/tenure-cp/tenure/server/internal/engine/decide"
+	"github.com/tenure-cp/tenure/server/internal/engine/keeper"
 	"github.com/tenure-cp/tenure/server/internal/engine/read"
 	"github.com/tenure-cp/tenure/server/internal/engine/watch"
 	"github.com/tenure-cp/tenure/server/internal/rules"
@@ -34,39 +36,34 @@ type Config struct {
 // Quotas limit what one agent can have.
 type Quotas = rules.Quotas
 
-// Engine serves calls. It keeps no state but its open watches and waits, and
-// the conflicts that it has yet to store.
+// Engine serves calls. It keeps no state but its open watches and waits, when it
+// last heard from each member, and the conflicts that it has yet to store.
 type Engine struct {
 	store     *store.Store
 	log       *slog.Logger
 	records   *read.Reader
 	decider   *decide.Decider
 	hub       *watch.Hub
+	keeper    *keeper.Keeper
 	conflicts conflictCounts
-
-	leaseMoves chan struct{} // one item for each that is under way
-	warnedTerm atomic.Uint64 // the last in which a member had to keep its old lease
 }
 
-// New returns an engine. Watches and waits work only while it runs.
+// New returns an engine. Leases, watches and waits work only while it runs.
 func New(cfg Config) *Engine {
 	if cfg.Logger == nil {
 		cfg.Logger = slog.New(slog.DiscardHandler)
 	}
 	records := &read.Reader{}
-	return &Engine{
-		store:      cfg.Store,
-		log:        cfg.Logger,
-		records:    records,
-		decider:    &decide.Decider{Store: cfg.Store, Records: records, Quotas: cfg.Quotas, DrainTimedOut: cfg.DrainTimedOut},
-		hub:        watch.NewHub(),
-		leaseMoves: make(chan struct{}, maxLeaseMoves),
-	}
+	decider := &decide.Decider{Store: cfg.Store, Records: records, Quotas: cfg.Quotas, DrainTimedOut: cfg.DrainTimedOut}
+	return &Engine{store: cfg.Store, log: cfg.Logger, records: records, decider: decider, hub: watch.NewHub(), keeper: keeper.New(decider, cfg.Logger)}
 }
 
 // Run passes changes on to watches and waits until ctx ends, and then ends them.
-// Meanwhile it stores the conflicts that it counts.
+// Meanwhile it times leases, and stores the conflicts that it counts.
 func (e *Engine) Run(ctx context.Context) error {
+	var keeping sync.WaitGroup
+	defer keeping.Wait()
+	keeping.Go(func() { e.keeper.Run(ctx) })
 	unsubscribe := e.store.Subscribe(e.hub.Update)
 	e.storeConflicts(ctx)
 	unsubscribe()

@@ -16,13 +16,13 @@ import (
 )
 
 // Heartbeat renews a member's lease. It writes only if the report has changed,
-// stoppedToken confirms a pause, or etcd has a new leader.
+// stoppedToken confirms a pause, or the member has come from another replica.
 func (e *Engine) Heartbeat(ctx context.Context, uid string, report *tenurev1.Report, stoppedToken int64) (*tenurev1.HeartbeatResponse, error) {
 	ctx, cancel := context.WithTimeout(ctx, decide.CallTimeout)
 	defer cancel()
 	// The reply must show every drain and pause from before the call. Renewing and
 	// arranging both end on such a snapshot.
-	snapshot, err := e.renew(ctx, uid)
+	snapshot, err := e.keeper.Renew(ctx, uid)
 	if err != nil {
 		return nil, err
 	}
@@ -84,11 +84,8 @@ func (e *Engine) Deregister(ctx context.Context, uid string) error {
 		}
 		return nil
 	})
-	if o.Err == nil && member != nil {
-		_ = e.store.RevokeLease(ctx, member.LeaseId) // Its key is gone, which is what makes the member dead.
-		if o.Tx.Snapshot().Agent(member.Agent).GetMode() == tenurev1.Agent_SINGLE_ACTIVE {
-			_, _ = e.Arrange(ctx, member.Agent) // This only spares the next member a wait for the elected replica.
-		}
+	if o.Err == nil && member != nil && o.Tx.Snapshot().Agent(member.Agent).GetMode() == tenurev1.Agent_SINGLE_ACTIVE {
+		_, _ = e.Arrange(ctx, member.Agent) // This only spares the next member a wait for the elected replica.
 	}
 	return o.Err
 }

@@ -24,61 +24,20 @@ const uidLength = 20
 func (e *Engine) Register(ctx context.Context, candidate *storev1.Member, mode tenurev1.Agent_Mode) (*tenurev1.Member, error) {
 	ctx, cancel := context.WithTimeout(ctx, decide.CallTimeout)
 	defer cancel()
-	if _, err := e.decider.Fresh(ctx); err != nil {
-		return nil, err
-	}
-	candidate.LeaseTerm = e.store.Term()
-	lease, err := e.store.GrantLease(ctx, rules.TTL(candidate))
-	if err != nil {
-		return nil, err
-	}
-	candidate.LeaseId = lease
 	candidate.Uid = strings.ToLower(rand.Text()[:uidLength])
 	if candidate.Name == "" {
 		candidate.Name = rules.DefaultName(candidate)
 	}
 
-	var member, namesake *storev1.Member
-	var agent *storev1.Agent
-	o := e.decider.One(ctx, func(tx *decide.Tx, now time.Time) (err error) {
-		current := tx.Agent(candidate.Agent)
-		if agent, err = rules.Join(current, candidate.Agent, mode, now); err != nil {
-			member = nil
-			return err
-		}
-		var live bool
-		namesake, live = tx.MemberNamed(candidate.Agent, candidate.Name)
-		if !live {
-			namesake = nil
-		}
-		member, err = rules.Register(candidate, namesake)
-		if member != candidate {
-			return err // nil if an earlier try of this request has registered it
-		}
-		if err := e.decider.Quotas.AdmitMember(tx, member.Agent); err != nil {
-			member = nil
-			return err
-		}
-		if agent != current {
-			tx.PutAgent(agent)
-		}
-		member.RegisterTime = now.UnixMilli()
-		member.Activity = rules.FirstActivity(tx, agent, member, now)
-		tx.AttachMember(member)
-		return nil
+	var uid string // the candidate's, or that of the member which an earlier try of this request has registered
+	err := e.keeper.Begin(ctx, candidate, func(tx *decide.Tx, now time.Time) (admitted bool, err error) {
+		member, err := e.admit(tx, candidate, mode, now)
+		uid = member.GetUid()
+		return member == candidate, err
 	})
-	if member != candidate {
-		_ = e.store.RevokeLease(ctx, lease) // It has no key, and would run out by itself.
-	}
-	if refusal, ok := errors.AsType[*api.Error](o.Err); ok && refusal.Reason == api.ReasonMemberNameInUse {
-		if refusal.RetryAfter, err = e.store.LeaseRemaining(ctx, namesake.LeaseId); err != nil {
-			refusal.RetryAfter = rules.TTL(namesake)
-		}
-	}
-	err = o.Err
-	if err == nil && member != candidate {
-		// The caller counts its TTL from this try, not from the one whose reply it lost.
-		_, err = e.renew(ctx, member.Uid)
+	var snapshot *store.Snapshot
+	if err == nil {
+		snapshot, err = e.keeper.Renew(ctx, uid) // The caller counts its TTL from this try.
 	}
 	if errors.Is(err, store.ErrLeaseEnded) || api.ReasonOf(err) == api.ReasonLeaseEnded {
 		return nil, fmt.Errorf("%w: the lease ran out while the member was being registered", store.ErrUnavailable)
@@ -86,16 +45,37 @@ func (e *Engine) Register(ctx context.Context, candidate *storev1.Member, mode t
 	if err != nil {
 		return nil, err
 	}
-	snapshot := o.Tx.Snapshot()
-	if member == candidate {
-		snapshot.SpellOutMember(member, o.Revision)
-	}
-	if agent.Mode == tenurev1.Agent_SINGLE_ACTIVE {
+	if snapshot.Agent(candidate.Agent).GetMode() == tenurev1.Agent_SINGLE_ACTIVE {
 		// The member exists whatever comes of this, and the elected replica would do the same.
-		if arranged, err := e.Arrange(ctx, member.Agent); err == nil && arranged.Live(member.Uid) {
+		if arranged, err := e.Arrange(ctx, candidate.Agent); err == nil && arranged.Live(uid) {
 			snapshot = arranged
-			member, _ = arranged.Member(member.Uid)
 		}
 	}
+	member, _ := snapshot.Member(uid)
 	return present.Member(snapshot, member, true, time.Now()), nil
+}
+
+// admit returns the member that the caller is from now on. If that is the candidate, it is ready to be stored, and its agent exists.
+func (e *Engine) admit(tx *decide.Tx, candidate *storev1.Member, mode tenurev1.Agent_Mode, now time.Time) (*storev1.Member, error) {
+	current := tx.Agent(candidate.Agent)
+	agent, err := rules.Join(current, candidate.Agent, mode, now)
+	if err != nil {
+		return nil, err
+	}
+	namesake, live := tx.MemberNamed(candidate.Agent, candidate.Name)
+	if !live {
+		namesake = nil
+	}
+	if member, err := rules.Register(candidate, namesake); member != candidate {
+		return member, err
+	}
+	if err := e.decider.Quotas.AdmitMember(tx, candidate.Agent); err != nil {
+		return nil, err
+	}
+	if agent != current {
+		tx.PutAgent(agent)
+	}
+	candidate.RegisterTime = now.UnixMilli()
+	candidate.Activity = rules.FirstActivity(tx, agent, candidate, now)
+	return candidate, nil
 }

@@ -25,8 +25,7 @@ const (
 )
 
 func (r *replica) endLease(uid string) {
-	member, _ := r.snapshot().Member(uid)
-	must(0, r.Store.RevokeLease(r.ctx, member.GetLeaseId()))
+	r.write(func(tx *store.Tx) { tx.PutLease(uid, nil) })
 }
 
 func TestADeadMembersClaimsLapseAndAreSwept(t *testing.T) {

@@ -79,6 +79,8 @@ func (r *Reconciler) lead(ctx context.Context) {
 	for name, p := range map[string]pass{
 		"lapse":     onRosterChange(time.Minute, r.lapse),
 		"deaths":    onRosterChange(time.Minute, r.recordDeaths),
+		"fence":     r.cfg.Engine.Fence,
+		"format":    r.newFormatPass(),
 		"drain":     r.drain,
 		"arrange":   r.arrange,
 		"shard":     onRosterChange(time.Minute, r.newShardPass()),

@@ -41,6 +41,7 @@ func Register(candidate, namesake *storev1.Member) (*storev1.Member, error) {
 		"agent %q already has a live member named %q; choose another name, or try again when its lease has ended",
 		namesake.GetAgent(), namesake.GetName())
 	err.Agent, err.MemberName = namesake.GetAgent(), namesake.GetName()
+	err.RetryAfter = time.Second // Only the namesake's keepers know when its lease will end.
 	return nil, err
 }
 

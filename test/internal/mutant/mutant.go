@@ -19,6 +19,8 @@ const root = "../.."
 type Mutant struct {
 	Name   string
 	Breaks check.Guarantee
+	// Test, in the package that is patched, fails without a safeguard against a race that random faults seldom bring about.
+	Test string
 
 	file          string
 	remove, leave string
@@ -35,9 +37,63 @@ var All = []Mutant{
 		remove: "\t\ttx.txn.Guard(row.Lease)\n\t\ttx.txn.Guard(row.Record)\n",
 	},
 	{
+		Name: "wait after a fence", file: keeper + "/fence.go", Breaks: check.StopBeforeStart,
+		remove: "fencedFor >= ttlOf(s, uid)", leave: "fencedFor >= 0",
+	},
+	{
 		Name: "client deadline", file: "agentclient/lease.go", Breaks: check.StopBeforeStart,
 		remove: "return time.Duration(l.deadline.Load()) - time.Since(l.origin)", leave: "return l.ttl",
 	},
+}
+
+const keeper = "server/internal/engine/keeper"
+
+// OfLeases are the mutants that a test with one exact order of events must catch.
+var OfLeases = []Mutant{
+	{
+		Name: "revision of a late leave", file: keeper + "/notes.go", Test: "TestALateLeaveCannotEndARenewedLease",
+		remove: "\tmember.leaving = max(member.leaving, revision)\n",
+	},
+	{
+		Name: "silence check at each retry", file: keeper + "/notes.go", Test: "TestAHeartbeatStopsALeaveThatIsBeingRetried",
+		remove: "if !member.silent(n.clock.now()) {", leave: "if false {",
+	},
+	{
+		Name: "count from being listed", file: keeper + "/notes.go", Test: "TestALateDetachCountsFromWhenItIsSeen",
+		remove: "\t\t\t\tmember.heard = now\n",
+	},
+	{
+		Name: "live record for an answer", file: keeper + "/heartbeat.go", Test: "TestAFencedReplicaAnswersOnlyOnceItIsLiveAgain",
+		remove: "rules.MayAnswer(lease, snapshot.Replica(k.id), leaving)", leave: "lease.Lists(k.id) && lease.Revision > leaving",
+	},
+	{
+		Name: "live record for a join", file: keeper + "/heartbeat.go", Test: "TestALateJoinCannotListAForgottenReplica",
+		remove: "tx.Lease(uid), tx.Replica(k.id)", leave: "tx.Lease(uid), tx.Snapshot().Replica(k.id)",
+	},
+	{
+		Name: "fresh snapshot for an answer", file: keeper + "/heartbeat.go", Test: "TestAStaleMirrorAnswersNoHeartbeat",
+		remove: "k.store.Sync(ctx)", leave: "k.store.Snapshot(ctx)",
+	},
+	{
+		Name: "no note of an evicted member", file: keeper + "/heartbeat.go", Test: "TestAnEvictedMembersHeartbeatsDoNotCount",
+		remove: "noted := refusal == nil", leave: "noted := refusal == nil || snapshot.Live(uid)",
+	},
+	{
+		Name: "fence guard", file: keeper + "/fence.go", Test: "TestALateRemovalSparesAReplicaThatIsLiveAgain",
+		remove: "tx.Replica(replica.ID) == replica && ", leave: "tx.Snapshot().Replica(replica.ID) == replica && ",
+	},
+	{
+		Name: "stopped clock", file: keeper + "/clock.go", Test: "TestAnOutageDoesNotCountTowardsATTL",
+		remove: "min(now.Sub(c.confirmed), confirmedFor)", leave: "min(now.Sub(c.confirmed), time.Hour)",
+	},
+}
+
+// Caught runs the mutant's test on it, and reports whether that fails.
+func (m Mutant) Caught(t *testing.T) (output string, caught bool) {
+	t.Helper()
+	program := Build(t, "test", m.Overlay(t), "-c", "-vet=off", "./"+filepath.Dir(m.file))
+	out, _ := exec.CommandContext(t.Context(), program, "-test.run=^"+m.Test+"$").CombinedOutput()
+	return string(out), strings.Contains(string(out), "--- FAIL: "+m.Test)
 }
 
 // InLibrary reports whether the safeguard is the library's, and not the server's.

@@ -10,6 +10,7 @@ import (
 	"github.com/tenure-cp/tenure/server/internal/engine/read"
 	"github.com/tenure-cp/tenure/server/internal/rules"
 	"github.com/tenure-cp/tenure/store"
+	"github.com/tenure-cp/tenure/store/storeinfo"
 )
 
 // Tx is what a decision reads and writes through. It is a [store.Tx] that writes an agent's
@@ -36,6 +37,8 @@ type passedOn interface {
 	MemberNamed(agent, name string) (member *storev1.Member, live bool)
 	Roster(agent string) []*storev1.Member
 	ReadReferences(agent string)
+	Lease(uid string) storeinfo.Lease
+	Replica(id string) storeinfo.Replica
 	Conflict(key store.Key) *storev1.Conflict
 	PolicySet() *storev1.PolicySet
 	Rollouts(name api.PolicyName) *storev1.Rollouts
@@ -44,6 +47,9 @@ type passedOn interface {
 	PutAgent(a *storev1.Agent)
 	DeleteAgent(name string)
 	DeleteMember(m *storev1.Member)
+	PutLease(uid string, keepers []string)
+	PutReplica(id string, r *storev1.Replica)
+	DeleteReplica(id string)
 	PutConflict(key store.Key, c *storev1.Conflict)
 	DeleteConflict(key store.Key)
 	PutPolicySet(set *storev1.PolicySet)
@@ -127,7 +133,7 @@ func (tx *Tx) PutMember(m *storev1.Member) {
 	tx.referIfRosterChanges(m)
 }
 
-// AttachMember writes a member that has a new lease, and the key that lives as long as that lease.
+// AttachMember is [store.Tx.AttachMember].
 func (tx *Tx) AttachMember(m *storev1.Member) {
 	tx.inner.AttachMember(m)
 	tx.referIfRosterChanges(m)

@@ -1,6 +1,6 @@
 // Package enginetest runs engines on an etcd in memory, in the virtual time of [testing/synctest].
 //
-// No background loop runs, so nothing is stored unless a call stores it. A sleep in such a test takes no real time.
+// None of the elected replica's loops runs, so only calls and the timing of leases store anything. A sleep in such a test takes no real time.
 package enginetest
 
 import (
@@ -28,6 +28,8 @@ type Replica struct {
 	Store  *store.Store
 	Engine *engine.Engine
 	Link   *Link
+	// Stop ends the replica before the test does.
+	Stop func()
 
 	t *testing.T
 }
@@ -41,18 +43,30 @@ func Run(t *testing.T, test func(t *testing.T, r *Replica)) {
 // Start runs a replica until the test ends, which must be one in virtual time. It fills in cfg.Store.
 func Start(t *testing.T, etcd *memetcd.Etcd, cfg engine.Config) *Replica {
 	t.Helper()
+	return StartOn(t, etcd, store.Config{}, cfg)
+}
+
+// StartOn is [Start] with settings for the store. It fills in storage.Backend.
+func StartOn(t *testing.T, etcd *memetcd.Etcd, storage store.Config, cfg engine.Config) *Replica {
+	t.Helper()
 	r := &Replica{Link: &Link{Etcd: etcd}, t: t}
+	storage.Backend = r.Link
 	var err error
-	r.Store, err = store.Open(t.Context(), store.Config{Backend: r.Link})
+	r.Store, err = store.Open(t.Context(), storage)
 	Must(t, err)
 	cfg.Store = r.Store
 	r.Engine = engine.New(cfg)
 
 	var running sync.WaitGroup
-	t.Cleanup(running.Wait)
+	ctx, cancel := context.WithCancel(t.Context())
+	r.Stop = func() {
+		cancel()
+		running.Wait()
+	}
+	t.Cleanup(r.Stop)
 	for _, run := range []func(context.Context) error{r.Store.Run, r.Engine.Run} {
 		running.Go(func() {
-			if err := run(t.Context()); err != nil {
+			if err := run(ctx); err != nil {
 				t.Error(err)
 			}
 		})

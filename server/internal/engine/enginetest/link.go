@@ -2,6 +2,7 @@ package enginetest
 
 import (
 	"context"
+	"errors"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -18,9 +19,44 @@ import (
 type Link struct {
 	*memetcd.Etcd
 
-	beforeWrite atomic.Pointer[func() error]
-	lastWrite   atomic.Pointer[etcdserverpb.TxnRequest]
-	watchDelay  atomic.Int64
+	beforeWrite   atomic.Pointer[func() error]
+	lastWrite     atomic.Pointer[etcdserverpb.TxnRequest]
+	watchDelay    atomic.Int64
+	cut, readOnly atomic.Bool
+}
+
+var errNoAnswer = errors.New("etcd gave no answer")
+
+// Cut makes every read and write fail, until it is called with false.
+func (l *Link) Cut(cut bool) { l.cut.Store(cut) }
+
+// LoseWrites makes every write fail, until it is called with false.
+func (l *Link) LoseWrites(lose bool) { l.readOnly.Store(lose) }
+
+// LoseWritesFromNext keeps the next write back and fails it, and loses all that follow. The
+// function that it returns lets that one reach etcd, however late, and reports whether it committed.
+func (l *Link) LoseWritesFromNext() (deliver func() bool) {
+	var kept atomic.Pointer[etcdserverpb.TxnRequest]
+	l.BeforeNextWrite(func() error {
+		kept.Store(l.lastWrite.Load())
+		l.LoseWrites(true)
+		return errNoAnswer
+	})
+	return func() bool {
+		if kept.Load() == nil {
+			panic("there was no write to keep back")
+		}
+		reply, err := l.Etcd.Txn(context.Background(), kept.Load())
+		return err == nil && reply.Succeeded
+	}
+}
+
+// Range passes a read on to etcd.
+func (l *Link) Range(ctx context.Context, request *etcdserverpb.RangeRequest) (*etcdserverpb.RangeResponse, error) {
+	if l.cut.Load() {
+		return nil, errNoAnswer
+	}
+	return l.Etcd.Range(ctx, request)
 }
 
 // BeforeNextWrite has f called once, just before the next transaction reaches etcd. If it returns an error, that never does.
@@ -41,12 +77,15 @@ func (l *Link) DelayWatch(d time.Duration) { l.watchDelay.Store(int64(d)) }
 
 // Txn passes a transaction on to etcd.
 func (l *Link) Txn(ctx context.Context, request *etcdserverpb.TxnRequest) (*etcdserverpb.TxnResponse, error) {
+	if l.cut.Load() || l.readOnly.Load() {
+		return nil, errNoAnswer
+	}
+	l.lastWrite.Store(proto.CloneOf(request))
 	if before := l.beforeWrite.Swap(nil); before != nil {
 		if err := (*before)(); err != nil {
 			return nil, err
 		}
 	}
-	l.lastWrite.Store(proto.CloneOf(request))
 	return l.Etcd.Txn(ctx, request)
 }
 

@@ -19,7 +19,7 @@ const statusAgents, statusConflicts = 100, 5
 func Status(s *store.Snapshot, space store.Space, named []string, now time.Time) *tenurev1.Status {
 	status := &tenurev1.Status{
 		Time: timestamppb.New(now), Claims: &tenurev1.ClaimCounts{}, Members: &tenurev1.MemberCounts{},
-		Store: &tenurev1.StoreStatus{Revision: s.Revision, UsedBytes: space.Used, QuotaBytes: space.Quota, Full: space.Tight(), OnHold: s.OnHold()},
+		Store: &tenurev1.StoreStatus{Revision: s.Revision, UsedBytes: space.Used, QuotaBytes: space.Quota, Full: space.Tight(), OnHold: s.OnHold(), Format: s.Format()},
 	}
 	for range s.Policies("") {
 		status.PolicyCount++

@@ -64,6 +64,7 @@ cluster at --etcd-endpoints, which any number of servers can share.`,
 	flags.DurationVar(&config.HistoryRetention, "history-retention", server.DefaultHistoryRetention, "how long a free claim keeps its history")
 	flags.DurationVar(&config.Compaction, "compaction", server.DefaultCompaction, "how much of etcd's history to keep, for watches to resume from")
 	flags.BoolVar(&config.NoCompaction, "no-compaction", false, "leave compacting to whoever else uses the etcd cluster")
+	flags.BoolVar(&config.KeepFormat, "keep-format", false, "leave the store in format 1, as a way back to an older release")
 	flags.IntVar(&config.MaxClaimsPerAgent, "max-claims-per-agent", 0, "how many objects one agent may acquire (default no limit)")
 	flags.IntVar(&config.MaxMembersPerAgent, "max-members-per-agent", 0, "how many live members one agent may have (default no limit)")
 	addLimitFlags(flags, &config.Limits)

@@ -48,6 +48,7 @@ func describeStore(store *tenurev1.StoreStatus) string {
 	} else if used > 0 {
 		text = output.Bytes(used) + " used"
 	}
+	text += fmt.Sprintf("; format %d", max(store.GetFormat(), 1)) // A server that knows only format 1 does not say so.
 	if store.GetFull() {
 		text += "; FULL, so new objects are refused"
 	}

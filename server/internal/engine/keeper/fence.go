@@ -1,0 +1,95 @@
+package keeper
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	storev1 "github.com/tenure-cp/tenure/gen/tenure/store/v1"
+	"github.com/tenure-cp/tenure/server/internal/engine/decide"
+	"github.com/tenure-cp/tenure/server/internal/rules"
+	"github.com/tenure-cp/tenure/store"
+	"github.com/tenure-cp/tenure/store/storeinfo"
+)
+
+// Fence does the elected replica's part. It fences the replicas that have gone from the election, removes each from a
+// lease once it has been fenced for that member's TTL, and deletes its record when no lease lists it.
+func (k *Keeper) Fence(ctx context.Context, s *store.Snapshot) error {
+	var errs []error
+	for _, replica := range s.Replicas() {
+		switch {
+		case replica.Fenced:
+			errs = append(errs, k.removeFenced(ctx, s, replica))
+		case replica.ID != k.id && !s.InElection(replica.ID):
+			errs = append(errs, k.ifUnchanged(ctx, replica, func(tx *decide.Tx) { tx.PutReplica(replica.ID, &storev1.Replica{Fenced: true}) }))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (k *Keeper) removeFenced(ctx context.Context, s *store.Snapshot, replica storeinfo.Replica) error {
+	fencedFor := k.fences.lastedFor(replica)
+	listed := false
+	var due []string
+	for uid, lease := range s.Leases() {
+		if !lease.Lists(replica.ID) {
+			continue
+		}
+		listed = true
+		if fencedFor >= ttlOf(s, uid) {
+			due = append(due, uid)
+		}
+	}
+	if !listed {
+		// No lease can come to list it either, since that write is guarded on a live record.
+		return k.ifUnchanged(ctx, replica, func(tx *decide.Tx) { tx.DeleteReplica(replica.ID) })
+	}
+	return k.each(ctx, due, func(tx *decide.Tx, uid string) {
+		lease := tx.Lease(uid)
+		if tx.Replica(replica.ID) == replica && rules.MayLeave(lease, replica.ID, k.store.Space().Alarmed) {
+			tx.PutLease(uid, rules.WithoutKeeper(lease, replica.ID))
+		}
+	})
+}
+
+// ifUnchanged commits a write only while a replica's record is as it was.
+func (k *Keeper) ifUnchanged(ctx context.Context, replica storeinfo.Replica, write func(*decide.Tx)) error {
+	return k.decider.One(ctx, func(tx *decide.Tx, _ time.Time) error {
+		if tx.Replica(replica.ID) == replica {
+			write(tx)
+			tx.Hurry()
+		}
+		return nil
+	}).Err
+}
+
+// fences say when this replica first saw each fenced record. Every replica keeps them, since any may be elected next.
+type fences struct {
+	clock *clock
+
+	mu   sync.Mutex
+	seen map[storeinfo.Replica]time.Duration // a record that is written again has another revision, and so starts again
+}
+
+func (f *fences) review(replicas []storeinfo.Replica) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	maps.DeleteFunc(f.seen, func(r storeinfo.Replica, _ time.Duration) bool { return !slices.Contains(replicas, r) })
+	for _, r := range replicas {
+		if _, known := f.seen[r]; r.Fenced && !known {
+			f.seen[r] = f.clock.now()
+		}
+	}
+}
+
+func (f *fences) lastedFor(r storeinfo.Replica) time.Duration {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if since, known := f.seen[r]; known {
+		return f.clock.now() - since
+	}
+	return 0
+}
