@@ -1,6 +1,7 @@
 package deploy
 
 import (
+	"cmp"
 	"crypto/tls"
 	"fmt"
 	"io"
@@ -22,6 +23,7 @@ type process struct {
 	release
 	pod   *corev1.Pod
 	addrs map[string]string // by the name of the container's port
+	log   string            // the path of its output
 	stop  func()
 }
 
@@ -31,24 +33,37 @@ var listenFlag = regexp.MustCompile(`^--(\w+)-listen=:(\d+)$`)
 // loopback, and its calls of the Service to server. A kubeconfig stands in for its service account.
 func (r release) start(workload, root string, server *process) *process {
 	r.t.Helper()
-	p := &process{release: r, pod: r.createPod(workload), addrs: map[string]string{}}
+	p := r.launch(r.createPod(workload), root, server.routes(), map[string]string{})
+	p.awaitProbes()
+	return p
+}
+
+// launch does not wait for the pod. The ports that addrs does not name go to free ones.
+func (r release) launch(pod *corev1.Pod, root string, routes []string, addrs map[string]string) *process {
+	r.t.Helper()
+	p := &process{release: r, pod: pod, addrs: addrs, log: filepath.Join(r.t.TempDir(), "log")}
 	container := p.pod.Spec.Containers[0]
-	rewrites := slices.Concat([]string{"$$", "$"}, p.mount(root), server.routes())
+	rewrites := slices.Concat([]string{"$$", "$"}, p.mount(root), routes)
 	var args []string
 	listeners := map[string]string{} // by the port's number
 	for _, arg := range container.Args {
 		if m := listenFlag.FindStringSubmatch(arg); m != nil {
-			arg, listeners[m[2]] = "--"+m[1]+"-listen=127.0.0.1:0", m[1]
+			arg, listeners[m[2]] = "--"+m[1]+"-listen="+cmp.Or(addrs[m[1]], "127.0.0.1:0"), m[1]
 		}
 		args = append(args, strings.NewReplacer(rewrites...).Replace(arg))
 	}
 
-	log, err := os.Create(filepath.Join(r.t.TempDir(), "log"))
+	log, err := os.Create(p.log)
 	must(r.t, err)
 	defer log.Close()
 	cmd := command(tenure, args...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = root, log, log
 	cmd.Env = append(cmd.Env, "KUBECONFIG="+p.ownKubeconfig())
+	for _, variable := range container.Env {
+		if from := variable.ValueFrom; from != nil && from.FieldRef.FieldPath == "metadata.name" {
+			cmd.Env = append(cmd.Env, variable.Name+"="+pod.Name)
+		}
+	}
 	must(r.t, cmd.Start())
 	p.stop = sync.OnceFunc(func() {
 		_ = cmd.Process.Kill() // It fails only if the process has ended.
@@ -64,9 +79,20 @@ func (r release) start(workload, root string, server *process) *process {
 		if listeners[fmt.Sprint(port.ContainerPort)] != port.Name {
 			r.t.Fatalf("no argument opens the %s port, %d", port.Name, port.ContainerPort)
 		}
+	}
+	return p
+}
+
+func (p *process) awaitProbes() {
+	p.t.Helper()
+	container := p.pod.Spec.Containers[0]
+	for _, port := range container.Ports {
+		if p.addrs[port.Name] != "" {
+			continue
+		}
 		logged := regexp.MustCompile(`\b` + port.Name + `=(127\.0\.0\.1:\d+)\s`)
-		eventually(r.t, func() error {
-			said, _ := os.ReadFile(log.Name())
+		eventually(p.t, func() error {
+			said, _ := os.ReadFile(p.log)
 			m := logged.FindSubmatch(said)
 			if m == nil {
 				return fmt.Errorf("nothing listens on port %d", port.ContainerPort)
@@ -76,9 +102,8 @@ func (r release) start(workload, root string, server *process) *process {
 		})
 	}
 	for _, probe := range []*corev1.Probe{container.StartupProbe, container.LivenessProbe, container.ReadinessProbe} {
-		eventually(r.t, func() error { return errOf(p.probe(probe)) })
+		eventually(p.t, func() error { return errOf(p.probe(probe)) })
 	}
-	return p
 }
 
 func (p *process) ownKubeconfig() string {

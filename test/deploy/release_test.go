@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	appsv1 "k8s.io/api/apps/v1"
 	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -78,6 +79,12 @@ func (r release) kubeconfig(account string) string {
 // createPod does what a workload's controller would, since only a Pod is judged by Pod Security.
 func (r release) createPod(workload string) *corev1.Pod {
 	r.t.Helper()
+	return r.createNamedPod(workload, "")
+}
+
+// createNamedPod makes up a name if there is none. Otherwise it is one that a StatefulSet gives.
+func (r release) createNamedPod(workload, name string) *corev1.Pod {
+	r.t.Helper()
 	ctx := r.t.Context()
 	deployment, err := admin.AppsV1().Deployments(r.namespace).Get(ctx, workload, metav1.GetOptions{})
 	template := deployment.Spec.Template
@@ -94,6 +101,9 @@ func (r release) createPod(workload string) *corev1.Pod {
 	}
 	pod := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
 	pod.GenerateName = workload + "-"
+	if name != "" {
+		pod.Name, pod.Labels[appsv1.StatefulSetPodNameLabel] = name, name
+	}
 	pods := admin.CoreV1().Pods(r.namespace)
 
 	lax := pod.DeepCopy()

@@ -18,14 +18,20 @@ podSecurityContext:
 
 server:
   # One with the embedded etcd, and two with etcd.endpoints, unless you give a number.
+  # With the embedded etcd, 3 or 5 make a cluster. One can become a cluster, but a cluster keeps its size.
   # replicas: 3
-  # The embedded etcd's volume. Its quota is 8 GiB, and defragmenting makes a second copy.
+  # For such a cluster, a Secret with tls.crt, tls.key and ca.crt, good for servers and clients at each
+  # SERVICE-peer-N.NAMESPACE.svc. Its CA must sign nothing else. If empty, the chart makes one.
+  peerSecret: ""
+  # Each embedded etcd's volume. Its quota is 8 GiB, and defragmenting makes a second copy.
   storage:
     size: 20Gi
     # The cluster's default, if empty.
     className: ""
   service:
     type: ClusterIP
+    # ClientIP or None. If empty, ClientIP, except for a LoadBalancer.
+    sessionAffinity: ""
     annotations: {}
   # How long a start may take. A million claims take about 10 s.
   startupSeconds: 300

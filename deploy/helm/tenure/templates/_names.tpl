@@ -17,6 +17,17 @@ tenure:{{ .Release.Namespace }}:{{ include "tenure.name" . }}
 {{ include "tenure.name" . }}.{{ .Release.Namespace }}.svc
 {{- end }}
 
+{{/* How many nodes the embedded etcd's cluster has. It is 0 for a lone server, and with an external etcd. */}}
+{{- define "tenure.nodes" -}}
+{{- $replicas := int .Values.server.replicas -}}
+{{ ternary $replicas 0 (and (empty .Values.etcd.endpoints) (gt $replicas 1)) }}
+{{- end }}
+
+{{/* Takes the root and a node's ordinal. */}}
+{{- define "tenure.peerHost" -}}
+{{ include "tenure.name" (first .) }}-peer-{{ last . }}.{{ (first .).Release.Namespace }}.svc
+{{- end }}
+
 {{- define "tenure.tlsSecret" -}}
 {{ .Values.tls.secretName | default (print (include "tenure.name" .) "-tls") }}
 {{- end }}

@@ -29,7 +29,13 @@ topologySpreadConstraints:
   {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
   - topologyKey: {{ . }}
     maxSkew: 1
+    {{- /* A volume can tie a pod to its machine for good, and two nodes on one machine fail together. */}}
+    {{- if and (eq . "kubernetes.io/hostname") (eq (last $) "server") (include "tenure.nodes" $root | int) }}
+    whenUnsatisfiable: DoNotSchedule
+    nodeTaintsPolicy: Honor
+    {{- else }}
     whenUnsatisfiable: ScheduleAnyway
+    {{- end }}
     labelSelector:
       matchLabels:
         {{- include "tenure.selector" $ | nindent 8 }}
@@ -41,6 +47,7 @@ topologySpreadConstraints:
 {{- end }}
 {{- end }}
 
+{{/* Between the root and the component come any variables that the chart sets. */}}
 {{- define "tenure.container" -}}
 {{- $root := first . -}}
 name: {{ last . }}
@@ -52,7 +59,7 @@ securityContext:
   readOnlyRootFilesystem: true
   capabilities:
     drop: [ALL]
-{{- with (get $root.Values (last .)).env }}
+{{- with concat (rest (initial .)) ((get $root.Values (last .)).env | default list) }}
 env:
   {{- toYaml . | nindent 2 }}
 {{- end }}

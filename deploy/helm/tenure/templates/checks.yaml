@@ -11,9 +11,6 @@
 
 {{- with $v.etcd }}
   {{- if not .endpoints }}
-    {{- if gt (int $v.server.replicas) 1 }}
-      {{- $problems = append $problems "server.replicas is above 1, and the embedded etcd serves one server; set etcd.endpoints" }}
-    {{- end }}
     {{- if or .caSecret .plaintext .clientCertSecret .username .passwordSecret }}
       {{- $problems = append $problems "etcd has settings for a cluster, and names none; set etcd.endpoints" }}
     {{- end }}
@@ -30,6 +27,23 @@
 {{- $former := ternary "Deployment" "StatefulSet" (empty $v.etcd.endpoints) }}
 {{- if lookup "apps/v1" $former .Release.Namespace (include "tenure.name" .) }}
   {{- $problems = append $problems (printf "this change of etcd.endpoints would leave the claims behind and turn tokens back; back up, delete the %s %s, restore into the new store, and upgrade again" $former (include "tenure.name" .)) }}
+{{- end }}
+
+{{- $nodes := include "tenure.nodes" . | int }}
+{{- if and $nodes (eq (mod $nodes 2) 0) }}
+  {{- $problems = append $problems "server.replicas is even, and the embedded etcd needs a majority; give 1, 3 or 5, or set etcd.endpoints" }}
+{{- end }}
+{{- with $v.server.peerSecret }}
+  {{- if not $nodes }}
+    {{- $problems = append $problems "server.peerSecret is for three or more replicas on the embedded etcd; remove it, or set server.replicas" }}
+  {{- else if eq . (toString $v.tls.clientCASecret) }}
+    {{- $problems = append $problems "server.peerSecret is tls.clientCASecret, so any client could write the whole store; give the nodes a CA of their own" }}
+  {{- end }}
+{{- end }}
+{{- with lookup "apps/v1" "StatefulSet" .Release.Namespace (include "tenure.name" .) | dig "metadata" "annotations" "tenure.internal/nodes" "" }}
+  {{- if and (empty $v.etcd.endpoints) (ne (int .) $nodes) }}
+    {{- $problems = append $problems (printf "the embedded etcd has %s nodes, and that cannot change; keep server.replicas at %s, or restore a backup into a new release" . .) }}
+  {{- end }}
 {{- end }}
 
 {{- with $v.tls }}
@@ -84,7 +98,7 @@
   {{- end }}
 {{- end }}
 
-{{- $managed := "^--(insecure|tls|tls-.*|auth-config|.*-listen|data-dir|etcd-.*|endpoints|cacert|token-file|cluster|agent|resources|kopf-peering|leases)(=|$)" }}
+{{- $managed := "^--(insecure|tls|tls-.*|auth-config|.*-listen|data-dir|node|peers|peer-.*|etcd-.*|endpoints|cacert|token-file|cluster|agent|resources|kopf-peering|leases)(=|$)" }}
 {{- range $component := list "server" "bridge" }}
   {{- range (get $v $component).extraArgs }}
     {{- if regexMatch $managed . }}

@@ -2,6 +2,8 @@
 {{- $server := list . "server" }}
 {{- $v := .Values }}
 {{- $embedded := empty $v.etcd.endpoints }}
+{{- $nodes := include "tenure.nodes" . | int }}
+{{- $container := $server }}
 
 {{- /* Each of $files is a Secret, its key, and the path under /etc/tenure. */}}
 {{- $files := list }}
@@ -10,6 +12,18 @@
   {{- $args = append $args "--data-dir=/var/lib/tenure/data" }}
 {{- else }}
   {{- $args = append $args (print "--etcd-endpoints=" (join "," $v.etcd.endpoints)) }}
+{{- end }}
+{{- if $nodes }}
+  {{- $peers := list }}
+  {{- range until $nodes }}
+    {{- $peers = append $peers (printf "%s-%d=%s:7430" $name . (include "tenure.peerHost" (list $ .))) }}
+  {{- end }}
+  {{- $args = concat $args (list (print "--peers=" (join "," $peers)) "--peer-listen=:7430") }}
+  {{- range $flag, $key := dict "cert" "tls.crt" "key" "tls.key" "cacert" "ca.crt" }}
+    {{- $args = append $args (printf "--peer-%s=/etc/tenure/peer/%s" $flag $key) }}
+    {{- $files = append $files (list ($v.server.peerSecret | default (print $name "-peer")) $key (print "peer/" $key)) }}
+  {{- end }}
+  {{- $container = list . (dict "name" "TENURE_NODE" "valueFrom" (dict "fieldRef" (dict "fieldPath" "metadata.name"))) "server" }}
 {{- end }}
 {{- with $v.etcd.caSecret }}
   {{- $args = append $args "--etcd-cacert=/etc/tenure/etcd/ca.crt" }}
@@ -48,11 +62,15 @@ apiVersion: apps/v1
 kind: {{ ternary "StatefulSet" "Deployment" $embedded }}
 metadata:
   {{- include "tenure.metadata" (list . "" "server") | nindent 2 }}
+  {{- if $nodes }}
+  annotations:
+    tenure.internal/nodes: {{ quote $nodes }}
+  {{- end }}
 spec:
   {{- if $embedded }}
-  replicas: 1
+  replicas: {{ $nodes | default 1 }}
   serviceName: {{ quote $name }}
-  {{- /* Under OrderedReady, a pod that never became ready is not replaced by the upgrade that would mend it. */}}
+  {{- /* Under OrderedReady, no node would start before the first is ready, and an upgrade would not replace a pod that never was. */}}
   podManagementPolicy: Parallel
   volumeClaimTemplates:
     - metadata:
@@ -80,13 +98,16 @@ spec:
       {{- include "tenure.podSpec" $server | nindent 6 }}
       automountServiceAccountToken: {{ $v.auth.enabled }}
       containers:
-        - {{ include "tenure.container" $server | indent 10 | trim }}
+        - {{ include "tenure.container" $container | indent 10 | trim }}
           {{- include "tenure.args" (concat $args ($v.server.extraArgs | default list)) | nindent 10 }}
           ports:
             - {name: grpc, containerPort: 7420}
             - {name: http, containerPort: 7421}
+            {{- if $nodes }}
+            - {name: peer, containerPort: 7430}
+            {{- end }}
           {{- include "tenure.probes" (list (ternary "HTTPS" "HTTP" $v.tls.enabled) $v.server.startupSeconds) | nindent 10 }}
-          {{- if not $embedded }}
+          {{- if or $nodes (not $embedded) }}
           {{- /* The Service goes on sending calls for a moment after a pod is told to stop. */}}
           lifecycle:
             preStop:
@@ -124,6 +145,13 @@ metadata:
   {{- end }}
 spec:
   type: {{ quote $v.server.service.type }}
+  {{- /* A heartbeat that changes replica costs a write. Some clouds' load balancers refuse a Service with affinity. */}}
+  {{- $affinity := $v.server.service.sessionAffinity | default (ternary "None" "ClientIP" (eq (toString $v.server.service.type) "LoadBalancer")) }}
+  sessionAffinity: {{ $affinity }}
+  {{- if eq $affinity "ClientIP" }}
+  sessionAffinityConfig:
+    clientIP: {timeoutSeconds: 30}
+  {{- end }}
   selector:
     {{- include "tenure.selector" $server | nindent 4 }}
   ports:
