@@ -65,7 +65,7 @@ mutants: ## Show that the fault harness fails when a safeguard is removed
 
 BENCH ?= peers
 
-bench: build ## Compare with Leases and etcd locks; BENCH=scale holds a million claims
+bench: build ## Compare with Leases and etcd locks; BENCH=scale holds a million claims, and BENCH=fleet puts 10,000 members through failures
 	go build -o bin/tenure-bench ./cmd/tenure-bench
 	PATH="$(CURDIR)/bin:$$PATH" bin/tenure-bench $(BENCH)
 

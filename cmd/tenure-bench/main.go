@@ -1,4 +1,4 @@
-// Tenure-bench measures Tenure against the usual ways to take a claim, and at scale.
+// Tenure-bench measures Tenure against the usual ways to take a claim, at scale, and under failures.
 // It starts all that it needs on loopback, and stops it again.
 package main
 
@@ -15,6 +15,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tenure-cp/tenure/api"
+	"github.com/tenure-cp/tenure/cmd/tenure-bench/internal/fleet"
 	"github.com/tenure-cp/tenure/cmd/tenure-bench/internal/peers"
 	"github.com/tenure-cp/tenure/cmd/tenure-bench/internal/rig"
 	"github.com/tenure-cp/tenure/cmd/tenure-bench/internal/scale"
@@ -39,9 +41,12 @@ func newRoot() *cobra.Command {
 		Long:         "Measure the tenure on the PATH.\n\npeers also needs kube-apiserver. If the PATH has none, it installs one in your cache folder.",
 		SilenceUsage: true, SilenceErrors: true,
 	}
-	root.AddCommand(newPeers(), newScale(), &cobra.Command{
+	root.AddCommand(newPeers(), newScale(), newFleet(), &cobra.Command{
 		Use: rig.EtcdCommand + " DIR", Hidden: true, Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error { return rig.ServeEtcd(cmd.Context(), args[0]) },
+	}, &cobra.Command{
+		Use: fleet.EtcdMemberCommand + " CONFIG", Hidden: true, Args: cobra.ExactArgs(1),
+		RunE: func(_ *cobra.Command, args []string) error { return fleet.ServeEtcdMember(args[0]) },
 	})
 	return root
 }
@@ -98,6 +103,36 @@ func newScale() *cobra.Command {
 	cmd.Flags().IntVar(&cfg.Claims, "claims", 1_000_000, "how many claims to hold; it also measures at a tenth of that")
 	cmd.Flags().IntVar(&cfg.Members, "members", 10_000, "how many members hold them, ten to an agent")
 	cmd.Flags().DurationVar(&cfg.Hold, "hold", 5*time.Minute, "how long the members must keep their leases at least")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	return cmd
+}
+
+func newFleet() *cobra.Command {
+	var (
+		cfg    fleet.Config
+		asJSON bool
+	)
+	cmd := &cobra.Command{
+		Use: "fleet", Short: "Put a fleet of library members through the failures of etcd, replicas and members", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := rig.FindTenure(); err != nil {
+				return err
+			}
+			cfg.Progress = cmd.ErrOrStderr()
+			report, err := fleet.Run(cmd.Context(), cfg)
+			if report == nil {
+				return err
+			}
+			return errors.Join(err, show(cmd.OutOrStdout(), report, asJSON))
+		},
+	}
+	cmd.Flags().IntVar(&cfg.Members, "members", 10_000, "how many members to run")
+	cmd.Flags().IntVar(&cfg.MembersPerConnection, "members-per-connection", 10, "how many members share one client, and so one connection")
+	cmd.Flags().BoolVar(&cfg.Embedded, "embedded", false, "run etcd inside the replicas, with --node and --peers")
+	cmd.Flags().StringSliceVar(&cfg.Rows, "rows", fleet.RowNames(), "which rows of the table to run")
+	cmd.Flags().IntVar(&cfg.Runs, "runs", 0, "how often to run each row (default 10 for etcd's leader, 3 for kill-replica, and otherwise 1)")
+	cmd.Flags().DurationVar(&cfg.TTL, "ttl", api.DefaultTTL, "the members' TTL; a freeze lasts for two, and the loss of the quorum for four")
+	cmd.Flags().StringVar(&cfg.LogDir, "logs", "", "keep the logs of etcd, the replicas and the members in this folder")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"os"
 	"os/exec"
@@ -10,9 +11,11 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/tenure-cp/tenure/cmd/tenure-bench/internal/fleet"
 	"github.com/tenure-cp/tenure/cmd/tenure-bench/internal/peers"
 	"github.com/tenure-cp/tenure/cmd/tenure-bench/internal/scale"
 )
@@ -43,7 +46,29 @@ func TestBenchmarksRun(t *testing.T) {
 		}
 	})
 
+	// With the shortest TTL a busy machine can cost claims, so this checks that the faults are real and are seen.
+	t.Run("fleet", func(t *testing.T) {
+		t.Parallel()
+		const members, ttl = 20, 2 * time.Second
+		report := runJSON[fleet.Report](t, "fleet", fmt.Sprint("--members=", members), fmt.Sprint("--ttl=", ttl), "--runs=1")
+		var rows []string
+		results := map[string]fleet.Result{}
+		for _, result := range report.Results {
+			rows, results[result.Row] = append(rows, result.Row), result
+		}
+		if diff := cmp.Diff(fleet.RowNames(), rows); diff != "" {
+			t.Error(diff)
+		}
+		if outage := results["no-quorum"]; outage.Claims != 10*members || outage.Lost < outage.Claims {
+			t.Errorf("an outage of four TTLs must end the contexts of all %d claims: %+v", 10*members, outage)
+		}
+		if deaths := results["half-die"]; deaths.Claims != members/2 || deaths.RecoverySeconds < ttl.Seconds()/2 {
+			t.Errorf("half must die, and keep their claims until their leases end: %+v", deaths)
+		}
+	})
+
 	t.Run("scale", func(t *testing.T) {
+		t.Parallel()
 		report := runJSON[scale.Report](t, "scale", "--claims=4000", "--members=20", "--hold=1s")
 		met := map[string]bool{}
 		for _, target := range report.Targets {

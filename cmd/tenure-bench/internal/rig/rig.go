@@ -10,7 +10,6 @@ import (
 	"math"
 	"os"
 	"os/exec"
-	"strconv"
 	"strings"
 	"time"
 
@@ -169,16 +168,7 @@ func (t *Tenure) Dial() (*grpc.ClientConn, error) {
 }
 
 // PeakResident returns the most bytes of memory that the server has had resident. It needs Linux.
-func (t *Tenure) PeakResident() (int64, error) {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", t.cmd.Process.Pid))
-	if err != nil {
-		return 0, fmt.Errorf("measure the server's memory: %w", err)
-	}
-	_, rest, _ := strings.Cut(string(status), "VmHWM:")
-	kib, _, _ := strings.Cut(strings.TrimSpace(rest), " ")
-	n, err := strconv.ParseInt(kib, 10, 64)
-	return n << 10, err
-}
+func (t *Tenure) PeakResident() (int64, error) { return PeakResident(t.cmd.Process.Pid) }
 
 // Stop ends the process.
 func (t *Tenure) Stop() {

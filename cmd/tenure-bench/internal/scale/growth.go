@@ -98,22 +98,6 @@ func (r *run) measureGrowth(ctx context.Context) error {
 	return err
 }
 
-// poll asks until the answer is yes or an error, for at most five minutes.
-func poll(ctx context.Context, done func() (bool, error)) error {
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Minute)
-	defer cancel()
-	for {
-		if ok, err := done(); ok || err != nil {
-			return err
-		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(20 * time.Millisecond):
-		}
-	}
-}
-
 func (r *run) coldStart(ctx context.Context) error {
 	const pageKeys = 100_000
 	began, end := time.Now(), clientv3.GetPrefixRangeEnd("/tenure/")

@@ -63,7 +63,8 @@ func (r *run) measureDeath(ctx context.Context) error {
 		return err
 	})
 	g.Go(func() (err error) {
-		if ended, err = r.nextWrite(ctx, leasesPrefix+uid); err != nil {
+		// A put would only be a change of the lease's keepers.
+		if ended, err = r.nextWrite(ctx, leasesPrefix+uid, clientv3.WithFilterPut()); err != nil {
 			return err
 		}
 		dead.Store(true)
@@ -92,10 +93,10 @@ func (r *run) measureDeath(ctx context.Context) error {
 }
 
 // nextWrite returns when etcd next writes or deletes a key.
-func (r *run) nextWrite(ctx context.Context, key string) (time.Time, error) {
+func (r *run) nextWrite(ctx context.Context, key string, options ...clientv3.OpOption) (time.Time, error) {
 	ctx, cancel := context.WithTimeout(clientv3.WithRequireLeader(ctx), 5*time.Minute)
 	defer cancel()
-	for resp := range r.etcd.Watch(ctx, key) {
+	for resp := range r.etcd.Watch(ctx, key, options...) {
 		if len(resp.Events) > 0 {
 			return time.Now(), nil
 		}
@@ -114,7 +115,7 @@ func (r *run) measurePolicyMove(ctx context.Context) error {
 		if err != nil {
 			return 0, err
 		}
-		return resp.GetChangeCount(), poll(ctx, func() (bool, error) {
+		return resp.GetChangeCount(), rig.Poll(ctx, 5*time.Minute, func(ctx context.Context) (bool, error) {
 			got, err := policies.GetPolicy(ctx, &tenurev1.GetPolicyRequest{Name: "services"})
 			return got.GetPolicy().GetStatus().GetObservedGeneration() == got.GetPolicy().GetGeneration(), err
 		})

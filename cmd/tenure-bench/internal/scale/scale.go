@@ -133,10 +133,8 @@ func (r *run) measureIdle(ctx context.Context) error {
 		return err
 	}
 	idle := max(r.Hold-time.Since(r.fleet.since), min(r.Hold, 2*ttl))
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(idle):
+	if err := rig.Sleep(ctx, idle); err != nil {
+		return err
 	}
 	after, err := r.revision(ctx)
 	if err != nil {

@@ -93,5 +93,5 @@ func (w *watchers) follow(ctx context.Context, claims tenurev1.ClaimServiceClien
 }
 
 func (w *watchers) await(ctx context.Context, counter *atomic.Int64, want int) error {
-	return poll(ctx, func() (bool, error) { return counter.Load() >= int64(want), context.Cause(w.failed) })
+	return rig.Poll(ctx, 5*time.Minute, func(context.Context) (bool, error) { return counter.Load() >= int64(want), context.Cause(w.failed) })
 }
