@@ -21,7 +21,12 @@ import (
 // runTenure runs a command to its end, and expects an exit code and some of what it prints.
 func runTenure(t *testing.T, code int, text string, args ...string) {
 	t.Helper()
-	tenure, err := buildTenure()
+	runBuild(t, buildTenure, code, text, args...)
+}
+
+func runBuild(t *testing.T, build func() (string, error), code int, text string, args ...string) {
+	t.Helper()
+	tenure, err := build()
 	must(t, err)
 	cmd := exec.CommandContext(t.Context(), tenure, args...)
 	cmd.Dir, cmd.Env = t.TempDir(), environ()

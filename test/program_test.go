@@ -46,7 +46,12 @@ func (p *process) HTTPAddr() string { return p.http }
 // launch starts the program on free ports, unless flags name others.
 func launch(t *testing.T, flags ...string) *process {
 	t.Helper()
-	tenure, err := buildTenure()
+	return launchBuild(t, buildTenure, flags...)
+}
+
+func launchBuild(t *testing.T, build func() (string, error), flags ...string) *process {
+	t.Helper()
+	tenure, err := build()
 	must(t, err)
 	p := &process{t: t, exited: make(chan struct{})}
 	p.cmd = exec.Command(tenure, append([]string{"serve", "--grpc-listen=127.0.0.1:0", "--http-listen=127.0.0.1:0"}, flags...)...)
@@ -70,7 +75,12 @@ var servingLine = regexp.MustCompile(`serving.*\bgrpc=(\S+).*\bhttp=(\S+)\s`)
 // serve launches the program and waits until it is ready.
 func serve(t *testing.T, flags ...string) *process {
 	t.Helper()
-	p := launch(t, flags...)
+	return serveBuild(t, buildTenure, flags...)
+}
+
+func serveBuild(t *testing.T, build func() (string, error), flags ...string) *process {
+	t.Helper()
+	p := launchBuild(t, build, flags...)
 	eventually(t, "the server is ready", func() bool { return p.hasExited() || servingLine.MatchString(p.log.String()) })
 	if p.hasExited() {
 		t.Fatal("the server did not start")
