@@ -84,9 +84,11 @@ func (h *half) kill() {
 			m.dead.Store(true)
 		}
 	}
+	var closing sync.WaitGroup
 	for _, client := range h.clients {
-		client.Close()
+		closing.Go(func() { client.Close() })
 	}
+	closing.Wait()
 	h.end()
 }
 
