@@ -36,7 +36,8 @@ type cluster struct {
 // node is a server or a member, with the proxies through which it makes its calls.
 type node struct {
 	*process
-	addr   string // where a server takes gRPC
+	addr   string              // where a server takes gRPC
+	client *agentclient.Client // which reaches a server through no proxy
 	uplink link
 }
 
@@ -61,7 +62,7 @@ func startCluster(t *testing.T, p plan) *cluster {
 	c.startEtcd(p.actor, addrs[:3], addrs[3:6])
 	c.startServer(p.server, addrs[6], addrs[7])
 	c.startServer(p.server, addrs[8], addrs[9])
-	members, err := workload.CreateAgents(t.Context(), c.dial(c.servers[0].addr), p.seed)
+	members, err := workload.CreateAgents(t.Context(), c.servers[0].client, p.seed)
 	must(t, err)
 	for i := range c.servers {
 		uplink := c.linkToServers(i)
@@ -100,20 +101,21 @@ func (c *cluster) launch(name string, p *process) *process {
 
 func (c *cluster) startEtcd(program string, clients, peers []string) {
 	var initial []string
-	for i, peer := range peers {
-		initial = append(initial, fmt.Sprintf("etcd-%d=http://%s", i, peer))
+	for i := range peers {
+		initial = append(initial, etcdName(i)+"=http://"+peerHost(i))
 	}
 	// gRPC's own backoff would outlast most faults.
 	redial := grpc.WithConnectParams(grpc.ConnectParams{
 		Backoff: backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1, MaxDelay: 50 * time.Millisecond}, MinConnectTimeout: 5 * time.Second,
 	})
 	for i, addr := range clients {
-		r := &etcdRole{Name: fmt.Sprint("etcd-", i), Dir: c.t.TempDir(), Client: addr, Peer: peers[i], Cluster: strings.Join(initial, ",")}
-		p := c.launch(r.Name, &process{args: []string{program}, env: role{Etcd: r}.environment()})
+		r := &etcdRole{Name: etcdName(i), Dir: c.t.TempDir(), Client: addr, Peer: peers[i], PeerHost: peerHost(i), Cluster: strings.Join(initial, ",")}
+		toPeers, setting := startPeerRouter(c.t, peers)
+		p := c.launch(r.Name, &process{args: []string{program}, env: append(role{Etcd: r}.environment(), setting)})
 		client, err := clientv3.New(clientv3.Config{Endpoints: []string{addr}, Logger: zap.NewNop(), DialOptions: []grpc.DialOption{redial}})
 		must(c.t, err)
 		c.t.Cleanup(func() { _ = client.Close() })
-		c.etcd = append(c.etcd, &etcdNode{process: p, addr: addr, client: client})
+		c.etcd = append(c.etcd, &etcdNode{process: p, index: i, addr: addr, client: client, toPeers: toPeers})
 	}
 	_, err := c.leader(c.t.Context())
 	must(c.t, err)
@@ -128,7 +130,7 @@ func (c *cluster) startServer(program, grpcAddr, httpAddr string) {
 		program, "serve", "--grpc-listen", grpcAddr, "--http-listen", httpAddr,
 		"--etcd-endpoints", strings.Join(uplink.addrs(), ","), "--no-compaction", "--history-retention=2s",
 	}})
-	c.servers = append(c.servers, &node{process: p, addr: grpcAddr, uplink: uplink})
+	c.servers = append(c.servers, &node{process: p, addr: grpcAddr, client: c.dial(grpcAddr), uplink: uplink})
 }
 
 // linkToServers starts at a different server for each caller, so that replicas race.

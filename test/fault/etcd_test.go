@@ -24,14 +24,14 @@ const (
 )
 
 // etcdRole is one member of the etcd cluster.
-type etcdRole struct{ Name, Dir, Client, Peer, Cluster string }
+type etcdRole struct{ Name, Dir, Client, Peer, PeerHost, Cluster string }
 
 func (r *etcdRole) run() error {
 	config := embed.NewConfig()
 	client, peer := []url.URL{{Scheme: "http", Host: r.Client}}, []url.URL{{Scheme: "http", Host: r.Peer}}
 	config.Name, config.Dir, config.InitialCluster = r.Name, r.Dir, r.Cluster
 	config.ListenClientUrls, config.AdvertiseClientUrls = client, client
-	config.ListenPeerUrls, config.AdvertisePeerUrls = peer, peer
+	config.ListenPeerUrls, config.AdvertisePeerUrls = peer, []url.URL{{Scheme: "http", Host: r.PeerHost}}
 	config.TickMs, config.ElectionMs = 50, 500
 	config.QuotaBackendBytes, config.LogLevel = quotaBytes, "warn"
 	config.UnsafeNoFsync = true // what a killed process has written outlives it
@@ -50,8 +50,10 @@ func (r *etcdRole) run() error {
 // etcdNode is an etcd member, and a client that reaches only it, through no proxy.
 type etcdNode struct {
 	*process
-	addr   string
-	client *clientv3.Client
+	index   int
+	addr    string
+	client  *clientv3.Client
+	toPeers link // by the other member's index
 }
 
 // revision is linearizable, so it also shows that the member is part of a quorum.

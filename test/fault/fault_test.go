@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tenure-cp/tenure/test/internal/check"
 	"github.com/tenure-cp/tenure/test/internal/mutant"
 	"github.com/tenure-cp/tenure/test/internal/workload"
 )
@@ -26,7 +27,11 @@ func TestGuaranteesHoldUnderFaults(t *testing.T) {
 	verdict := run(t, plan{
 		seed: *seed, server: buildServer(t), actor: actor(t), faults: *faults, operations: *operations, limit: *limit,
 		lanes: func(c *cluster) []workload.Lane {
-			return []workload.Lane{c.etcdLane(), nodeLane("server", c.servers), append(nodeLane("member", c.members), c.isolateMember())}
+			return []workload.Lane{
+				c.etcdLane(),
+				append(nodeLane("server", c.servers), c.restartServers()),
+				append(nodeLane("member", c.members), c.isolateMember()),
+			}
 		},
 	})
 	if len(verdict) > 0 {
@@ -48,9 +53,13 @@ func TestMutantsAreCaught(t *testing.T) {
 				p.server, p.actor = buildServer(t), actor(t, overlay)
 				p.lanes = func(c *cluster) []workload.Lane { return []workload.Lane{{c.isolateMember()}} }
 			} else {
-				// A replica that lags decides on old data, which is what guards are for.
 				p.server, p.actor = buildServer(t, overlay), actor(t)
 				p.lanes = func(c *cluster) []workload.Lane {
+					if m.Breaks == check.StopBeforeStart {
+						// A replica that stops is fenced at once, while its members still rely on its answers.
+						return []workload.Lane{{c.restartServers()}, {c.isolateMember()}}
+					}
+					// A replica that lags decides on old data, which is what guards are for.
 					return []workload.Lane{{onOneOf(c.servers, "delay a server's traffic", (*node).delayTraffic)}}
 				}
 			}

@@ -4,6 +4,9 @@ package fault
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"syscall"
 	"time"
 
 	"github.com/tenure-cp/tenure/server/servertest"
@@ -14,6 +17,10 @@ func (c *cluster) etcdLane() workload.Lane {
 	return workload.Lane{
 		{Name: "kill the etcd leader", Inject: c.crashLeader},
 		{Name: "freeze the etcd leader", Inject: c.freezeLeader},
+		{Name: "cut the etcd leader off from its peers", Inject: c.isolateLeader},
+		{Name: "cut the etcd leader off from one peer", Inject: c.cutLeaderFromOnePeer},
+		{Name: "cut all etcd members apart for longer than a lease", Inject: c.cutAllApart},
+		{Name: "kill two etcd members for longer than a lease", Inject: c.crashQuorum},
 		{Name: "compact under a watcher", Inject: c.compactUnderWatcher},
 		{Name: "fill the store", Inject: c.fillStore},
 	}
@@ -22,6 +29,33 @@ func (c *cluster) etcdLane() workload.Lane {
 func (c *cluster) isolateMember() workload.Fault {
 	return onOneOf(c.members, "cut a member off for longer than its lease", func(n *node, _ time.Duration) error {
 		return n.uplink.suffer((*servertest.Proxy).Drop, workload.TTL*3/2)
+	})
+}
+
+// restartServers stops each server as soon as the one before it answers again, as a rolling update does.
+func (c *cluster) restartServers() workload.Fault {
+	return workload.Fault{Name: "restart the servers in turn", Inject: func(ctx context.Context, _ workload.Draw) error {
+		for _, s := range c.servers {
+			// One that is still starting has no handler for the signal yet.
+			if err := s.awaitAnswer(ctx); err != nil {
+				return err
+			}
+			s.stop(syscall.SIGTERM)
+			if !s.cmd.ProcessState.Success() {
+				return fmt.Errorf("%s ended with %s", s.log, s.cmd.ProcessState)
+			}
+			if err := errors.Join(s.start(), s.awaitAnswer(ctx)); err != nil {
+				return err
+			}
+		}
+		return nil
+	}}
+}
+
+func (n *node) awaitAnswer(ctx context.Context) error {
+	return workload.Retry(ctx, func(ctx context.Context) error {
+		_, err := n.client.Status(ctx)
+		return err
 	})
 }
 
@@ -72,12 +106,22 @@ func (c *cluster) crashLeader(ctx context.Context, d workload.Draw) error {
 	return leader.crash(d.Length)
 }
 
+func (c *cluster) crashQuorum(ctx context.Context, d workload.Draw) error {
+	if _, err := c.leader(ctx); err != nil {
+		return err
+	}
+	first, second := c.etcd[d.Victim%len(c.etcd)], c.etcd[(d.Victim%len(c.etcd)+1)%len(c.etcd)]
+	first.kill()
+	return errors.Join(second.crash(workload.TTL+d.Length), first.start())
+}
+
+// freezeLeader wakes the leader only once its own timers say that every lease has run out.
 func (c *cluster) freezeLeader(ctx context.Context, d workload.Draw) error {
 	leader, err := c.leader(ctx)
 	if err != nil {
 		return err
 	}
-	return leader.freeze(d.Length)
+	return leader.freeze(workload.TTL + d.Length)
 }
 
 // compactUnderWatcher discards changes that a watcher has yet to get, and breaks its stream.

@@ -65,10 +65,12 @@ func (p *process) start() error {
 	return nil
 }
 
-// kill returns once all that the process wrote has been read.
-func (p *process) kill() {
+func (p *process) kill() { p.stop(syscall.SIGKILL) }
+
+// stop returns once the process has ended, and all that it wrote has been read.
+func (p *process) stop(signal syscall.Signal) {
 	p.killed.Store(true)
-	_ = p.cmd.Process.Kill() // it may have ended already
+	_ = p.cmd.Process.Signal(signal) // it may have ended already
 	<-p.done
 }
 

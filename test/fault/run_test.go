@@ -64,7 +64,7 @@ func (c *cluster) finish(ctx context.Context) {
 	}
 	var servers []*agentclient.Client
 	for _, s := range c.servers {
-		servers = append(servers, c.dial(s.addr))
+		servers = append(servers, s.client)
 	}
 	must(c.t, workload.Finish(ctx, &c.run, c.countLeases, servers))
 	// With no server left to write, the harness ends up ahead of every watcher.
