@@ -28,6 +28,8 @@ func (c Config) validateCluster() error {
 	switch {
 	case c.isNode() && !c.embedsEtcd():
 		return errors.New("--peers makes a cluster of the embedded etcd, which --etcd-endpoints replaces; give only one of them")
+	case c.isNode() && c.KeepFormat:
+		return errors.New("--keep-format is a way back to an older release, and none of those can run a node of --peers; leave it out")
 	case c.Cluster.CACertFile != "" && c.Cluster.CACertFile == c.TLSClientCAFile:
 		return errors.New("--peer-cacert is the same as --tls-client-ca, so any client could read and write the whole store; give the nodes an authority of their own")
 	}

@@ -7,7 +7,6 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"os"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -15,7 +14,6 @@ import (
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
-	"go.etcd.io/etcd/server/v3/storage/datadir"
 
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
 	"github.com/tenure-cp/tenure/store/embedded"
@@ -84,9 +82,7 @@ func TestALoneServerBecomesThreeThatOutliveIt(t *testing.T) {
 	}
 	for i, s := range servers {
 		must(0, s.WaitReady(t.Context()))(t)
-		eventually(t, "the file has shrunk", func() bool {
-			return must(os.Stat(datadir.ToBackendFileName(nodes[i].DataDir)))(t).Size() < quota
-		})
+		acquireOn(t, s, uid, nodes[i].Cluster.Node) // A node takes no write while its own file is over the quota.
 	}
 	stops[1]()
 	if again, second := acquireOn(t, servers[0], uid, "first"), acquireOn(t, servers[2], uid, "second"); again != first || second <= first {

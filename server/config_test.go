@@ -24,6 +24,7 @@ func TestNewChecksTheConfig(t *testing.T) {
 		{"two stores", Config{DataDir: "d", EtcdEndpoints: []string{"127.0.0.1:2379"}}, "only one"},
 		{"empty endpoint", Config{EtcdEndpoints: []string{"127.0.0.1:2379", ""}}, "empty entry"},
 		{"two clusters", Config{EtcdEndpoints: []string{"127.0.0.1:2379"}, Cluster: Cluster{Peers: []string{"a"}}}, "--peers makes a cluster"},
+		{"node in format 1", Config{DataDir: "d", KeepFormat: true, Cluster: Cluster{Peers: []string{"a"}}}, "--keep-format"},
 		{"node alone", Config{DataDir: "d", Cluster: Cluster{Node: "a"}}, "--peers"},
 		{"clients as peers", Config{DataDir: "d", TLSClientCAFile: "ca", Cluster: Cluster{CACertFile: "ca"}}, "an authority of their own"},
 		{"negative retention", Config{DataDir: "d", HistoryRetention: -1}, "--history-retention"},

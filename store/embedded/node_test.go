@@ -114,8 +114,6 @@ func TestANodeMovesToAnotherAddress(t *testing.T) {
 
 	// The old c is only cut off, and stops once it hears of its successor.
 	c.etcd.node.closePort()
-	must(t, moved.result())
-	wantStored(t, moved.client())
 	eventually(t, "the old c has stopped", func() bool {
 		select {
 		case <-c.etcd.Stopped():
@@ -125,6 +123,8 @@ func TestANodeMovesToAnotherAddress(t *testing.T) {
 			return false
 		}
 	})
+	must(t, moved.result())
+	wantStored(t, moved.client())
 }
 
 func TestASeedServesNothingAlone(t *testing.T) {

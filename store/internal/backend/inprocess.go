@@ -9,10 +9,14 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 )
 
-// inProcess is an etcd of one member that runs in this process.
+// inProcess is a member of etcd that runs in this process, alone or in a cluster.
+//
+// A follower has the leader confirm its reads, and forwards its writes and renewals. Without a quorum
+// those wait until their context ends. But a watch only goes silent then, because the check for a
+// leader is in etcd's gRPC server. The mirror learns of it from its reads.
 type inProcess struct{ viaClient }
 
-// Range gives no term, since this etcd never has another leader.
+// Range gives no term. Only format 1 records one, and an embedded etcd stays in that format only if it is alone.
 func (p inProcess) Range(ctx context.Context, request *etcdserverpb.RangeRequest) (*etcdserverpb.RangeResponse, error) {
 	reply, err := p.viaClient.Range(ctx, request)
 	if err == nil {
