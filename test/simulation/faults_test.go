@@ -76,9 +76,13 @@ func (c *cluster) memberLane() workload.Lane {
 		onRoutes("delay a member's calls", func(r *route, d time.Duration) func() { return r.slow(d / 10) }),
 		onRoutes("lose the replies to a member", func(r *route, _ time.Duration) func() { return r.back.lose() }),
 		onRoutes("deliver a member's calls late", func(r *route, _ time.Duration) func() { return r.out.hold() }),
-		onOneOf(c.members, "cut a member off for longer than its lease", func(m *member, _ time.Duration) {
-			suffer(m.toServers.each((*route).lose), workload.TTL*3/2)
-		}),
+		// One member alone is often paused, and so has no work to stop. A lease does not run while etcd is away, hence the length.
+		{Name: "cut two members off for longer than their leases", Inject: func(_ context.Context, d workload.Draw) error {
+			half := len(c.members) / 2
+			one, other := c.members[d.Victim%half], c.members[half+d.Victim%half]
+			suffer(both(one.toServers.each((*route).lose), other.toServers.each((*route).lose)), 3*workload.TTL)
+			return nil
+		}},
 	}
 }
 
