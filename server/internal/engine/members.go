@@ -20,6 +20,9 @@ import (
 func (e *Engine) Heartbeat(ctx context.Context, uid string, report *tenurev1.Report, stoppedToken int64) (*tenurev1.HeartbeatResponse, error) {
 	ctx, cancel := context.WithTimeout(ctx, decide.CallTimeout)
 	defer cancel()
+	if stoppedToken == 0 { // Otherwise the next active member waits for it.
+		e.keeper.Gather()
+	}
 	// The reply must show every drain and pause from before the call. Renewing and
 	// arranging both end on such a snapshot.
 	snapshot, err := e.keeper.Renew(ctx, uid)

@@ -19,10 +19,11 @@ import (
 type Link struct {
 	*memetcd.Etcd
 
-	beforeWrite   atomic.Pointer[func() error]
-	lastWrite     atomic.Pointer[etcdserverpb.TxnRequest]
-	watchDelay    atomic.Int64
-	cut, readOnly atomic.Bool
+	beforeWrite      atomic.Pointer[func() error]
+	lastWrite        atomic.Pointer[etcdserverpb.TxnRequest]
+	watchDelay       atomic.Int64
+	cut, readOnly    atomic.Bool
+	reads, readDelay atomic.Int64
 }
 
 var errNoAnswer = errors.New("etcd gave no answer")
@@ -51,8 +52,16 @@ func (l *Link) LoseWritesFromNext() (deliver func() bool) {
 	}
 }
 
+// DelayReads makes each read take this long.
+func (l *Link) DelayReads(d time.Duration) { l.readDelay.Store(int64(d)) }
+
+// Reads returns how many reads have been sent.
+func (l *Link) Reads() int64 { return l.reads.Load() }
+
 // Range passes a read on to etcd.
 func (l *Link) Range(ctx context.Context, request *etcdserverpb.RangeRequest) (*etcdserverpb.RangeResponse, error) {
+	l.reads.Add(1)
+	time.Sleep(time.Duration(l.readDelay.Load()))
 	if l.cut.Load() {
 		return nil, errNoAnswer
 	}

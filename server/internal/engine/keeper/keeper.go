@@ -16,6 +16,8 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/tenure-cp/tenure/server/internal/engine/decide"
 	"github.com/tenure-cp/tenure/server/internal/rules"
 	"github.com/tenure-cp/tenure/store"
@@ -39,12 +41,13 @@ type Keeper struct {
 	clock  clock
 	notes  notes
 	fences fences
+	prompt *rate.Limiter // of the heartbeats that do not wait for others
 	wake   chan struct{} // a caller waits for this replica to be live
 }
 
 // New returns a keeper. It answers heartbeats and ends leases only while it runs.
 func New(decider *decide.Decider, log *slog.Logger) *Keeper {
-	k := &Keeper{id: decider.Store.ID(), store: decider.Store, decider: decider, log: log, wake: make(chan struct{}, 1)}
+	k := &Keeper{id: decider.Store.ID(), store: decider.Store, decider: decider, log: log, prompt: newPromptHeartbeats(), wake: make(chan struct{}, 1)}
 	k.notes = notes{clock: &k.clock, byUID: map[string]*note{}}
 	k.fences = fences{clock: &k.clock, seen: map[storeinfo.Replica]time.Duration{}}
 	return k

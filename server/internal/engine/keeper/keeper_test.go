@@ -2,6 +2,7 @@ package keeper_test
 
 import (
 	"fmt"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -29,6 +30,27 @@ func TestHeartbeatsWriteNothingAndSilenceEndsALease(t *testing.T) {
 		}
 		wantEndAfter(t, r, uid, ttl)
 		enginetest.WantReason(t, heartbeat(t, r, uid), api.ReasonLeaseEnded)
+	})
+}
+
+func TestAFleetsHeartbeatsShareTheirQuestionsToEtcd(t *testing.T) {
+	enginetest.Run(t, func(t *testing.T, r *replica) {
+		const heartbeats = 5000
+		uid, before := r.Join("a"), r.Link.Reads()
+		r.Link.DelayReads(time.Millisecond / 2)
+		var calls sync.WaitGroup
+		for range heartbeats {
+			time.Sleep(time.Millisecond)
+			calls.Go(func() {
+				if err := heartbeat(t, r, uid); err != nil {
+					t.Error(err)
+				}
+			})
+		}
+		calls.Wait()
+		if reads := r.Link.Reads() - before; reads > heartbeats/10 {
+			t.Errorf("%d heartbeats cost %d reads", heartbeats, reads)
+		}
 	})
 }
 
