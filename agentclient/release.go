@@ -43,7 +43,9 @@ func (c *Claim) giveUp(intent holds.Intent) pendingRelease {
 	defer t.mu.Unlock()
 	next := t.applyLocked(&holds.ReleaseRequested{Hold: c.hold, Intent: intent})
 	t.givenUp.fire()
-	t.releaseInSuccessors(c.hold)
+	if intent.Plain() { // A transfer of an ended claim fails, and must not free the object instead.
+		t.releaseInSuccessors(c.hold)
+	}
 	switch next.Step {
 	case holds.Fail:
 		ended := claimOf(next.Hold)

@@ -119,7 +119,7 @@ func (s *Server) run(ctx context.Context) error {
 	defer etcd.close()
 	st, err := store.Open(ctx, store.Config{
 		Client: etcd.client, Prefix: s.cfg.EtcdPrefix, Logger: s.cfg.Logger,
-		Sole: s.cfg.isSole(), Embedded: s.cfg.embedsEtcd(), KeepFormat: s.cfg.KeepFormat,
+		Sole: s.cfg.isSole(), KeepFormat: s.cfg.KeepFormat,
 	})
 	if err != nil {
 		return err

@@ -22,7 +22,7 @@ func (s *Store) openFormat(ctx context.Context, cfg Config) error {
 	if err := format.EnsureMeta(ctx, s.keyspace, s.newestFormat); err != nil {
 		return err
 	}
-	if !cfg.Embedded || cfg.KeepFormat {
+	if !cfg.Sole || cfg.KeepFormat {
 		return nil
 	}
 	// A full store must open, since only a server can make room in it. Its format is raised later.

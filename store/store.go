@@ -26,10 +26,8 @@ type Config struct {
 	Prefix string           // DefaultPrefix if empty
 	Logger *slog.Logger     // nil logs nothing
 
-	// Sole says that there can be no other replica. This one then has the same ID at every start.
+	// Sole says that there can be no other replica. This one then has the same ID at every start, and Open raises the format.
 	Sole bool
-	// Embedded says that no older release can be using the store, so that Open raises its format.
-	Embedded bool
 	// KeepFormat leaves a store of format 1 in that format, and starts an empty one in it.
 	KeepFormat bool
 

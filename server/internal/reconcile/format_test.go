@@ -40,7 +40,7 @@ func TestTheFormatIsRaisedAMinuteAfterTheLastReplicaAgrees(t *testing.T) {
 
 func TestALoneServerRaisesTheFormatAsItOpensTheStore(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		lone := store.Config{Backend: memetcd.New(memetcd.Config{}), Sole: true, Embedded: true, KeepFormat: true}
+		lone := store.Config{Backend: memetcd.New(memetcd.Config{}), Sole: true, KeepFormat: true}
 		r := startReplica(t, lone)
 		r.startLoops()
 		time.Sleep(2 * raiseDelay)

@@ -84,7 +84,7 @@ var OfLeases = []Mutant{
 	},
 	{
 		Name: "stopped clock", file: keeper + "/clock.go", Test: "TestAnOutageDoesNotCountTowardsATTL",
-		remove: "min(now.Sub(c.confirmed), confirmedFor)", leave: "min(now.Sub(c.confirmed), time.Hour)",
+		remove: "if gap > confirmedFor {", leave: "if gap > time.Hour {",
 	},
 }
 

@@ -21,7 +21,11 @@ func (c *clock) confirm() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	now := time.Now()
-	c.counted += min(now.Sub(c.confirmed), confirmedFor)
+	gap := now.Sub(c.confirmed)
+	if gap > confirmedFor {
+		gap = tick // It was an outage from its start, so the clock goes back. A short TTL has no second to spare.
+	}
+	c.counted += gap
 	c.confirmed = now
 }
 

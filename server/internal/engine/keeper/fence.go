@@ -24,10 +24,18 @@ func (k *Keeper) Fence(ctx context.Context, s *store.Snapshot) error {
 		case replica.Fenced:
 			errs = append(errs, k.removeFenced(ctx, s, replica))
 		case replica.ID != k.id && !s.InElection(replica.ID):
-			errs = append(errs, k.ifUnchanged(ctx, replica, func(tx *decide.Tx) { tx.PutReplica(replica.ID, &storev1.Replica{Fenced: true}) }))
+			errs = append(errs, k.fenceMissing(ctx, replica))
 		}
 	}
 	return errors.Join(errs...)
+}
+
+func (k *Keeper) fenceMissing(ctx context.Context, replica storeinfo.Replica) error {
+	err := k.ifUnchanged(ctx, replica, func(tx *decide.Tx) { tx.PutReplica(replica.ID, &storev1.Replica{Fenced: true}) })
+	if err == nil {
+		k.log.Warn("a replica has stopped or lost etcd; its members have a TTL to reach another", "replica", replica.ID)
+	}
+	return err
 }
 
 func (k *Keeper) removeFenced(ctx context.Context, s *store.Snapshot, replica storeinfo.Replica) error {

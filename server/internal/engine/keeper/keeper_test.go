@@ -141,7 +141,8 @@ func TestAnOutageDoesNotCountTowardsATTL(t *testing.T) {
 		r.Link.Cut(true)
 		time.Sleep(10 * ttl)
 		r.Link.Cut(false)
-		time.Sleep(ttl / 2)
+		r.Snapshot()
+		time.Sleep(ttl - moment/2)
 		must(t, heartbeat(t, r, uid))
 	})
 }
