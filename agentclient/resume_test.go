@@ -103,6 +103,9 @@ func TestMemberResumes(t *testing.T) {
 	}
 	awaitReason(t, a.direct, "acquired", tenurev1.Claim_RELEASED)
 
+	if err := kept.Disown(ctx); err == nil || resumed.Context().Err() != nil {
+		t.Errorf("disowning the ended claim gave %v, and left the resumed one with %v", err, resumed.Context().Err())
+	}
 	must(t, kept.Release(ctx))
 	wantError(t, awaitEnd(resumed.Context(), t), agentclient.ErrReleased)
 	awaitReason(t, a.direct, "kept", tenurev1.Claim_RELEASED)

@@ -35,7 +35,9 @@ func openEtcd(ctx context.Context, cfg Config) (openedEtcd, error) {
 		client, closeClient, err := dialEtcd(ctx, cfg)
 		return openedEtcd{client: client, close: closeClient}, err
 	}
-	etcd, err := embedded.Start(ctx, embedded.Config{Dir: cfg.DataDir, QuotaBytes: cfg.DataQuotaBytes, Logger: cfg.Logger, Cluster: embedded.Cluster(cfg.Cluster)})
+	etcd, err := embedded.Start(ctx, embedded.Config{
+		Dir: cfg.DataDir, QuotaBytes: cfg.DataQuotaBytes, Logger: cfg.Logger, Cluster: embedded.Cluster(cfg.Cluster), Prefix: cfg.EtcdPrefix,
+	})
 	if err != nil {
 		return openedEtcd{}, err
 	}

@@ -41,6 +41,8 @@ type Config struct {
 	UnsafeNoSync bool
 	// Cluster names the other nodes, if there are any.
 	Cluster Cluster
+	// Prefix is that of the store's keys. A node starts only if a majority of the nodes have the same.
+	Prefix string
 }
 
 // Etcd is a running etcd.

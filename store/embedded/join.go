@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"strings"
+	"time"
 
 	"go.etcd.io/etcd/client/pkg/v3/types"
 	"go.etcd.io/etcd/server/v3/etcdserver"
@@ -42,6 +43,9 @@ func (n *node) join(ctx context.Context, leader peer) (*member, error) {
 	cfg.InitialCluster = strings.Join(entries, ",")
 	m, err := n.startEtcd(cfg)
 	if err != nil { // as when another node has joined meanwhile
+		// Each try changes the cluster's members, and etcd keeps every ID that it has removed.
+		n.failedJoins++
+		sleep(ctx, min(time.Duration(n.failedJoins*n.failedJoins)*retryPause, time.Minute))
 		return nil, errors.Join(waitError{err}, discardData(n.cfg.Dir))
 	}
 	n.cfg.Logger.Info("joining the cluster, and copying its store", "node", n.self.Name, "leader", leader.Name)
@@ -73,8 +77,25 @@ func (n *node) awaitVote(ctx context.Context, server *etcdserver.EtcdServer) err
 				return waitFor("this node has no vote yet: %w", err)
 			}
 		}
-		return n.checkVoters(server)
+		if err := n.checkVoters(server); err != nil {
+			return err
+		}
+		return n.checkPrefix(ctx)
 	})
+}
+
+// checkPrefix keeps a node from serving a store of its own beside the others', in which it would grant what they have granted.
+func (n *node) checkPrefix(ctx context.Context) error {
+	prefix, agreeing := n.describe().Prefix, 1
+	for _, other := range n.askOthers(ctx) {
+		if other.err == nil && other.state.Prefix == prefix {
+			agreeing++
+		}
+	}
+	if agreeing <= len(n.peers)/2 {
+		return waitFor("no majority of the nodes answers with the --etcd-prefix %q; give every node the same", prefix)
+	}
+	return nil
 }
 
 // checkVoters keeps a seed from granting anything while it has the only copy.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"strings"
 	"sync"
 	"time"
 
@@ -26,6 +27,8 @@ type node struct {
 	cfg   Config
 	self  peer
 	peers []peer // all the nodes, in the order of their names
+
+	failedJoins int // only the start uses it
 
 	port      *http.Server
 	serving   sync.WaitGroup
@@ -49,7 +52,7 @@ func startNode(ctx context.Context, cfg Config) (*node, *member, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	n.state = nodeState{Node: self.Name, Peers: peers, Holds: holds}
+	n.state = nodeState{Node: self.Name, Peers: peers, Prefix: strings.TrimRight(cfg.Prefix, "/"), Holds: holds}
 	if err := n.openPort(); err != nil {
 		return nil, nil, err
 	}

@@ -97,6 +97,14 @@ func TestTwoStoresAreRefusedAndKept(t *testing.T) {
 	}
 }
 
+func TestANodeWithAnotherPrefixDoesNotStart(t *testing.T) {
+	a, b, c := newNodes(t)
+	a.cfg.Prefix, b.cfg.Prefix, c.cfg.Prefix = "/tenure", "/tenure/", "/other"
+	c.begin()
+	startAll(a, b)
+	c.wantWaiting("--etcd-prefix")
+}
+
 func TestANodeMovesToAnotherAddress(t *testing.T) {
 	a, b, c := newNodes(t)
 	startAll(a, b, c)

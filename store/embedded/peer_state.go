@@ -21,6 +21,7 @@ const callTimeout = 3 * time.Second
 type nodeState struct {
 	Node      string   `json:"node"`
 	Peers     []peer   `json:"peers"`
+	Prefix    string   `json:"prefix"`
 	Holds     contents `json:"holds"`
 	JoiningAs types.ID `json:"joiningAs,omitempty"` // the ID that an empty node last asked for
 	ClusterID types.ID `json:"clusterID,omitempty"` // 0 until etcd runs

@@ -67,11 +67,11 @@ func TestThreeReplicasAreSecuredAndSpread(t *testing.T) {
 		service, err := admin.CoreV1().Services(r.namespace).Get(t.Context(), "tenure", metav1.GetOptions{})
 		return string(service.Spec.SessionAffinity), err
 	}
-	must(t, saying("ClientIP")(affinity()))
+	must(t, saying("None")(affinity()))
 
 	ca := r.secret("tenure-peer", "ca.crt")
-	must(t, errOf(r.upgrade("server: {replicas: 3, service: {type: LoadBalancer}}")))
-	must(t, saying("None")(affinity()))
+	must(t, errOf(r.upgrade("server: {replicas: 3, service: {sessionAffinity: ClientIP}}")))
+	must(t, saying("ClientIP")(affinity()))
 	if r.secret("tenure-peer", "ca.crt") != ca || ca == r.secret("tenure-tls", "ca.crt") {
 		t.Error("the nodes must have a CA of their own, which upgrades keep")
 	}

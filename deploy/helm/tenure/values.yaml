@@ -30,8 +30,8 @@ server:
     className: ""
   service:
     type: ClusterIP
-    # ClientIP or None. If empty, ClientIP, except for a LoadBalancer.
-    sessionAffinity: ""
+    # None or ClientIP. ClientIP spares writes if members heartbeat over REST, but ties a client to a pod whose machine has died.
+    sessionAffinity: None
     annotations: {}
   # How long a start may take. A million claims take about 10 s.
   startupSeconds: 300

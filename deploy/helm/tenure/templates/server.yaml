@@ -145,8 +145,7 @@ metadata:
   {{- end }}
 spec:
   type: {{ quote $v.server.service.type }}
-  {{- /* A heartbeat that changes replica costs a write. Some clouds' load balancers refuse a Service with affinity. */}}
-  {{- $affinity := $v.server.service.sessionAffinity | default (ternary "None" "ClientIP" (eq (toString $v.server.service.type) "LoadBalancer")) }}
+  {{- $affinity := $v.server.service.sessionAffinity | default "None" }}
   sessionAffinity: {{ $affinity }}
   {{- if eq $affinity "ClientIP" }}
   sessionAffinityConfig:
