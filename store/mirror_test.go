@@ -11,6 +11,9 @@ import (
 	"github.com/google/go-cmp/cmp"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/tenure-cp/tenure/api"
+	storev1 "github.com/tenure-cp/tenure/gen/tenure/store/v1"
+
 	"github.com/tenure-cp/tenure/store/internal/wait"
 )
 
@@ -89,9 +92,51 @@ func TestReplay(t *testing.T) {
 		}
 	}
 	must(client.Compact(t.Context(), end))
-	if _, err := replay(latecomer); !errors.Is(err, ErrCompacted) {
+	if moves := must(replay(latecomer)); len(moves) != 2 {
+		t.Errorf("got %q from a store that has read them from etcd before", moves)
+	}
+	if _, err := replay(startStore(t, client)); !errors.Is(err, ErrCompacted) {
 		t.Errorf("got %v after compaction, want ErrCompacted", err)
 	}
+}
+
+func TestReplaysShareOneWatchOfHistoryIfItFitsInMemory(t *testing.T) {
+	client := startEtcd(t)
+	s := startStore(t, client)
+	start := must(s.Sync(t.Context())).Revision
+	write := func(count int) (end int64) {
+		for range count {
+			tx := must(s.Sync(t.Context())).Begin()
+			tx.PutRecord(ObjectKey(api.Object{Kind: "Pod", Name: "large"}), &storev1.Record{Config: make([]byte, 900<<10)})
+			end = mustCommit(t, s, tx)
+		}
+		return end
+	}
+	// replayMany returns how many watches ten replays cost on a store that has just started.
+	replayMany := func(end int64, want int) int64 {
+		watcher := &mutedWatcher{Watcher: client.Watcher}
+		counted := clientv3.NewCtxClient(t.Context())
+		counted.KV, counted.Lease, counted.Maintenance, counted.Watcher = client.KV, client.Lease, client.Maintenance, watcher
+		latecomer := startStore(t, counted)
+		must(latecomer.Sync(t.Context()))
+		before := watcher.started.Load()
+		var replays sync.WaitGroup
+		for range 10 {
+			replays.Go(func() {
+				got := 0
+				err := latecomer.Replay(t.Context(), start, end, func(changes []Change) error { got += len(changes); return nil })
+				if err != nil || got != want {
+					t.Errorf("got %d changes and the error %v, want %d", got, err, want)
+				}
+			})
+		}
+		replays.Wait()
+		return watcher.started.Load() - before
+	}
+	if watches := replayMany(write(1), 1); watches > 5 { // A slow watch may be replaced.
+		t.Errorf("ten replays cost %d watches", watches)
+	}
+	replayMany(write(10), 11) // With their previous values they are too large to keep.
 }
 
 // mutedWatcher makes the watches below a number fall silent, while etcd answers every other call.

@@ -50,9 +50,10 @@ type Mirror[S, C any] struct {
 	model    Model[S, C]
 	log      *slog.Logger
 
-	state   atomic.Pointer[state[S]]
-	barrier *barrier
-	recent  backlog[S, C]
+	state     atomic.Pointer[state[S]]
+	barrier   *barrier
+	recent    backlog[S, C]
+	extending chan struct{} // has an item while a replay adds to the start of the backlog
 
 	etcdRevision atomic.Int64  // one that etcd is known to have reached
 	etcdTerm     atomic.Uint64 // from the barrier's latest answer
@@ -77,6 +78,7 @@ func New[S, C any](keyspace etcd.Keyspace, model Model[S, C], log *slog.Logger) 
 		log:         log,
 		barrier:     newBarrier(),
 		recent:      backlog[S, C]{model: model},
+		extending:   make(chan struct{}, 1),
 		askProgress: make(chan struct{}, 1),
 		dropWatch:   make(chan error, 1),
 		subscribers: map[*func(*S, []C)]struct{}{},

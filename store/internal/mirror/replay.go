@@ -2,20 +2,14 @@ package mirror
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"slices"
-	"sort"
-	"sync"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/tenure-cp/tenure/store/internal/etcd"
 )
-
-// backlogBytes bounds the recent changes kept in memory. They spare etcd when a
-// replica dies and all of its watchers resume here at once.
-const backlogBytes = 16 << 20
 
 // replayOutlasts is how long a replay goes on while the mirror is not ready and nothing arrives.
 // On a slow link the replay's own traffic can delay the probe that decides readiness.
@@ -27,10 +21,60 @@ func (m *Mirror[S, C]) Replay(ctx context.Context, after, through int64, take fu
 	if after >= through {
 		return nil
 	}
+	if err := m.extendBacklog(ctx, after); err != nil {
+		return err
+	}
 	if changes, ok := m.recent.between(after, through); ok {
 		return take(changes)
 	}
+	return m.readHistory(ctx, after, through, take)
+}
 
+var errNoRoom = errors.New("the changes do not fit in the backlog")
+
+// extendBacklog makes the backlog reach back to a revision, if it has the room.
+//
+// A replica that has just started has no backlog, and in a rolling restart thousands of watchers resume
+// there at once. A watch of history for each would overwhelm etcd. So one reads it, and the rest wait.
+func (m *Mirror[S, C]) extendBacklog(ctx context.Context, after int64) error {
+	if start, room := m.recent.start(); start <= after || room <= 0 {
+		return nil
+	}
+	select {
+	case m.extending <- struct{}{}:
+		defer func() { <-m.extending }()
+	case <-ctx.Done():
+		return etcd.Classify(ctx.Err())
+	}
+	start, room := m.recent.start()
+	if start <= after || room <= 0 {
+		return nil
+	}
+	var earlier []C
+	total := 0
+	err := m.readHistory(ctx, after, start, func(changes []C) error {
+		for i := range changes {
+			_, bytes := m.model.Describe(&changes[i])
+			total += bytes
+		}
+		if total > room {
+			return errNoRoom
+		}
+		earlier = append(earlier, changes...)
+		return nil
+	})
+	if errors.Is(err, errNoRoom) {
+		m.recent.markFull()
+		return nil
+	}
+	if err == nil {
+		m.recent.prepend(after, start, earlier, total)
+	}
+	return err
+}
+
+// readHistory is [Mirror.Replay] from etcd.
+func (m *Mirror[S, C]) readHistory(ctx context.Context, after, through int64, take func([]C) error) error {
 	feed := startFeed(ctx, m.keyspace, feedOptions{after: after, withPrevious: true})
 	defer feed.close()
 	lastReady := time.Now()
@@ -76,56 +120,4 @@ func (m *Mirror[S, C]) pastChanges(events []*clientv3.Event, through int64) (cha
 		}
 	}
 	return changes, nil
-}
-
-// backlog has every change that can be replayed after some revision.
-type backlog[S, C any] struct {
-	model Model[S, C]
-
-	mu      sync.Mutex
-	after   int64
-	changes []C
-	bytes   int
-}
-
-func (b *backlog[S, C]) reset(revision int64) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.after = revision
-	b.changes = nil
-	b.bytes = 0
-}
-
-func (b *backlog[S, C]) add(changes []C) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	for i := range changes {
-		if _, bytes := b.model.Describe(&changes[i]); bytes > 0 {
-			b.changes = append(b.changes, changes[i])
-			b.bytes += bytes
-		}
-	}
-	for b.bytes > backlogBytes {
-		revision, bytes := b.model.Describe(&b.changes[0])
-		b.after = revision
-		b.bytes -= bytes
-		clear(b.changes[:1]) // so that its memory is freed
-		b.changes = b.changes[1:]
-	}
-}
-
-func (b *backlog[S, C]) between(after, through int64) (changes []C, complete bool) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if after < b.after {
-		return nil, false
-	}
-	return slices.Clone(b.changes[b.firstAfter(after):b.firstAfter(through)]), true
-}
-
-func (b *backlog[S, C]) firstAfter(revision int64) int {
-	return sort.Search(len(b.changes), func(i int) bool {
-		at, _ := b.model.Describe(&b.changes[i])
-		return at > revision
-	})
 }
