@@ -48,7 +48,6 @@ func TestBenchmarksRun(t *testing.T) {
 
 	// With the shortest TTL a busy machine can cost claims, so this checks that the faults are real and are seen.
 	t.Run("fleet", func(t *testing.T) {
-		t.Parallel()
 		const members, ttl = 20, 2 * time.Second
 		report := runJSON[fleet.Report](t, "fleet", fmt.Sprint("--members=", members), fmt.Sprint("--ttl=", ttl), "--runs=1")
 		var rows []string
@@ -68,7 +67,6 @@ func TestBenchmarksRun(t *testing.T) {
 	})
 
 	t.Run("scale", func(t *testing.T) {
-		t.Parallel()
 		report := runJSON[scale.Report](t, "scale", "--claims=4000", "--members=20", "--hold=1s")
 		met := map[string]bool{}
 		for _, target := range report.Targets {

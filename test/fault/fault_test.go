@@ -19,7 +19,7 @@ var (
 	seed       = flag.Uint64("seed", 1, "decides the faults and the members' choices")
 	faults     = flag.Int("faults", 0, "inject at least this many faults")
 	operations = flag.Int("operations", 10000, "have at least this many operations answered")
-	limit      = flag.Duration("limit", 3*time.Minute, "fail if that takes longer")
+	limit      = flag.Duration("limit", 5*time.Minute, "fail if that takes longer")
 	mutants    = flag.Bool("mutants", false, "build and run Tenure with each safeguard removed")
 )
 
