@@ -36,7 +36,7 @@ func openEtcd(ctx context.Context, cfg Config) (openedEtcd, error) {
 		return openedEtcd{client: client, close: closeClient}, err
 	}
 	etcd, err := embedded.Start(ctx, embedded.Config{
-		Dir: cfg.DataDir, QuotaBytes: cfg.DataQuotaBytes, Logger: cfg.Logger, Cluster: embedded.Cluster(cfg.Cluster), Prefix: cfg.EtcdPrefix,
+		Dir: cfg.DataDir, QuotaBytes: cfg.DataQuotaBytes, Logger: cfg.Logger, Cluster: (*embedded.Cluster)(&cfg.Cluster), Prefix: cfg.EtcdPrefix,
 	})
 	if err != nil {
 		return openedEtcd{}, err

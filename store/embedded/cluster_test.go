@@ -47,23 +47,23 @@ func TestANodesDirectoryOpensOnlyAsThatNode(t *testing.T) {
 	a.stop()
 	refuses := func(cluster Cluster, want string) {
 		t.Helper()
-		_, err := Start(t.Context(), Config{Dir: a.cfg.Dir, Cluster: cluster})
+		_, err := Start(t.Context(), Config{Dir: a.cfg.Dir, Cluster: &cluster})
 		wantError(t, err, want)
 	}
 	peers := a.cfg.Cluster.Peers
 	refuses(Cluster{}, `belongs to node "a" of a cluster, and cannot be used alone`)
-	refuses(b.cfg.Cluster, `belongs to node "a", not "b"`)
+	refuses(*b.cfg.Cluster, `belongs to node "a", not "b"`)
 	refuses(Cluster{Node: "a", Peers: []string{"a=127.0.0.1:1", peers[1], peers[2]}}, "empty the directory to move the node")
 	refuses(Cluster{Node: "a", Peers: []string{peers[0], peers[1], "d=127.0.0.1:1"}}, "the nodes a, b, c, and those cannot change")
 
 	busy, err := net.Listen("tcp", strings.TrimPrefix(peers[0], "a="))
 	must(t, err)
 	defer busy.Close()
-	refuses(a.cfg.Cluster, "stop the program that has the port")
+	refuses(*a.cfg.Cluster, "stop the program that has the port")
 	must(t, os.RemoveAll(datadir.ToWALDir(a.cfg.Dir)))
-	refuses(a.cfg.Cluster, "has lost etcd's log")
+	refuses(*a.cfg.Cluster, "has lost etcd's log")
 	must(t, os.Truncate(filepath.Join(datadir.ToMemberDir(a.cfg.Dir), nodeFileName), 5))
-	refuses(a.cfg.Cluster, "if it is damaged")
+	refuses(*a.cfg.Cluster, "if it is damaged")
 	refuses(Cluster{}, "if it is damaged")
 }
 

@@ -39,8 +39,8 @@ type Config struct {
 	QuotaBytes int64
 	// UnsafeNoSync acknowledges writes before they are on disk. It is for data that may be lost.
 	UnsafeNoSync bool
-	// Cluster names the other nodes, if there are any.
-	Cluster Cluster
+	// Cluster names the other nodes. Nil means that there are none.
+	Cluster *Cluster
 	// Prefix is that of the store's keys. A node starts only if a majority of the nodes have the same.
 	Prefix string
 }
@@ -57,6 +57,7 @@ type Etcd struct {
 // Start returns once etcd takes writes, which a node waits for its peers to allow.
 // ctx bounds the start alone; [Etcd.Close] stops it.
 func Start(ctx context.Context, cfg Config) (*Etcd, error) {
+	cfg.Cluster = cmp.Or(cfg.Cluster, &Cluster{})
 	if err := cfg.validate(); err != nil {
 		return nil, err
 	}

@@ -86,7 +86,7 @@ func newNodes(t *testing.T) (a, b, c *testNode) {
 	addrs := freeAddrs(t, 3)
 	peers := []string{"a=" + addrs[0], "b=" + addrs[1], "c=" + addrs[2]}
 	node := func(name string) *testNode {
-		return &testNode{t: t, cfg: Config{Dir: t.TempDir(), UnsafeNoSync: true, Cluster: Cluster{Node: name, Peers: peers}}}
+		return &testNode{t: t, cfg: Config{Dir: t.TempDir(), UnsafeNoSync: true, Cluster: &Cluster{Node: name, Peers: peers}}}
 	}
 	return node("a"), node("b"), node("c")
 }

@@ -111,13 +111,13 @@ func TestANodeMovesToAnotherAddress(t *testing.T) {
 	put(t, a.client())
 	addrs := freeAddrs(t, 2)
 	moved := &testNode{t: t, cfg: c.cfg}
-	moved.cfg.Dir, moved.cfg.Cluster.Listen = t.TempDir(), addrs[0]
+	moved.cfg.Dir, moved.cfg.Cluster = t.TempDir(), &Cluster{Node: "c", Peers: c.cfg.Cluster.Peers, Listen: addrs[0]}
 	moved.begin().wantWaiting("another server is node")
 	moved.stop()
-	moved.cfg.Cluster = Cluster{Node: "d", Peers: append(slices.Clone(c.cfg.Cluster.Peers[:2]), "d="+addrs[1])}
+	moved.cfg.Cluster = &Cluster{Node: "d", Peers: append(slices.Clone(c.cfg.Cluster.Peers[:2]), "d="+addrs[1])}
 	moved.begin().wantWaiting("its --peers have no node")
 	moved.stop()
-	moved.cfg.Cluster = Cluster{Node: "c", Peers: append(slices.Clone(c.cfg.Cluster.Peers[:2]), "c="+addrs[1])}
+	moved.cfg.Cluster = &Cluster{Node: "c", Peers: append(slices.Clone(c.cfg.Cluster.Peers[:2]), "c="+addrs[1])}
 	moved.begin().wantWaiting("another server is node")
 
 	// The old c is only cut off, and stops once it hears of its successor.
