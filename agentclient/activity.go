@@ -81,22 +81,27 @@ func runActiveWork(ctx context.Context, t *tracker, active *activation, fn func(
 }
 
 // watchActivity brings news of the member's activity sooner than the next heartbeat would, until the lease ends.
+// The watch of claims does that too, so this is for an external member, or a server that is too old for that.
 func watchActivity(t *tracker) {
 	ctx := t.lease.ctx
 	request := &tenurev1.WatchMembersRequest{Agent: t.agent, MemberUid: t.uid}
 	for ctx.Err() == nil {
-		err := t.client.followMembers(ctx, request, func(message *tenurev1.WatchMembersResponse, _ bool) bool {
+		err := t.client.followMembers(ctx, request, t.ownWatch(), func(message *tenurev1.WatchMembersResponse, _ bool) bool {
 			for _, event := range message.GetEvents() {
-				member := event.GetMember()
-				removed := event.GetType() == tenurev1.WatchMembersResponse_Event_REMOVED
-				if removed || member.GetEvicted() || member.GetActivity() == tenurev1.Member_ACTIVITY_UNSPECIFIED {
-					t.requestHeartbeat() // Its refusal ends the lease, and says why.
-				} else {
-					t.apply(&holds.MemberSeen{Member: member})
-				}
+				seeMember(t, event)
 			}
 			return true
 		})
 		t.waitAfterRefusedWatch(ctx, err)
+	}
+}
+
+func seeMember(t *tracker, event *tenurev1.WatchMembersResponse_Event) {
+	member := event.GetMember()
+	removed := event.GetType() == tenurev1.WatchMembersResponse_Event_REMOVED
+	if removed || member.GetEvicted() || member.GetActivity() == tenurev1.Member_ACTIVITY_UNSPECIFIED {
+		t.requestHeartbeat() // Its refusal ends the lease, and says why.
+	} else {
+		t.apply(&holds.MemberSeen{Member: member})
 	}
 }

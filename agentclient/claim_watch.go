@@ -14,6 +14,8 @@ import (
 type claimWatch struct {
 	tracker *tracker
 	behind  signal // a heartbeat has announced a drain that the watch has not shown; the tracker's lock guards it
+	// watchApart starts a watch of the member itself, unless it has done so before.
+	watchApart func()
 }
 
 // run opens one watch after another, until the lease ends.
@@ -28,16 +30,29 @@ func (w *claimWatch) follow() {
 	t := w.tracker
 	ctx, cancel := context.WithCancel(t.lease.ctx)
 	defer cancel()
-	filter := ClaimFilter{MemberUID: t.uid}
+	filter, options := ClaimFilter{MemberUID: t.uid}, t.ownWatch()
+	first := true // of a stream
+	options.beforeReopen = func(ctx context.Context) {
+		first = true
+		t.letHeartbeatGoFirst(ctx)
+	}
 	t.mu.Lock()
 	t.stopWatch = cancel
 	t.applyLocked(&holds.WatchOpened{Now: time.Now()})
 	if !t.machine.WatchesAll() {
 		filter.State = tenurev1.Claim_DRAINING
+		// The snapshot is nearly always empty, whereas a replica that has just started would read the changes from etcd.
+		options.startOver = true
 	}
 	t.mu.Unlock()
 
-	err := t.client.followClaims(ctx, filter, func(message *tenurev1.WatchClaimsResponse, fresh bool) bool {
+	err := t.client.followClaims(ctx, filter, options, func(message *tenurev1.WatchClaimsResponse, fresh bool) bool {
+		if event := message.GetMember(); event != nil {
+			seeMember(t, event) // This comes first, because a new activation restarts the watch.
+		} else if first {
+			w.watchApart() // The server is too old to send the member.
+		}
+		first = false
 		if ctx.Err() != nil {
 			return false
 		}
@@ -85,7 +100,7 @@ func (w *claimWatch) fetchDrains(ctx context.Context) {
 	t := w.tracker
 	var draining []*tenurev1.Claim
 	filter := ClaimFilter{MemberUID: t.uid, State: tenurev1.Claim_DRAINING}
-	err := t.client.followClaims(ctx, filter, func(message *tenurev1.WatchClaimsResponse, _ bool) bool {
+	err := t.client.followClaims(ctx, filter, watchOptions{}, func(message *tenurev1.WatchClaimsResponse, _ bool) bool {
 		for _, event := range message.GetEvents() {
 			if event.GetType() == tenurev1.WatchClaimsResponse_Event_CHANGED {
 				draining = append(draining, event.GetClaim())

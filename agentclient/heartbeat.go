@@ -3,6 +3,7 @@ package agentclient
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
 	"time"
 
 	"google.golang.org/grpc"
@@ -17,6 +18,8 @@ import (
 // maxProbeInterval lets a member with a long lease go on soon after an outage.
 const maxProbeInterval = 5 * time.Second
 
+const maxHeartbeatTick = 100 * time.Millisecond
+
 // heartbeater sends a member's heartbeats. The machine decides which of them renew the lease.
 type heartbeater struct {
 	tracker     *tracker
@@ -30,9 +33,17 @@ type heartbeater struct {
 func (h *heartbeater) run() {
 	lease := h.tracker.lease
 	sent := lease.origin
-	for h.awaitNext(retry.Jitter(lease.ttl/4) - time.Since(sent)) {
+	for h.awaitNext(time.Until(nextHeartbeat(sent, lease.ttl))) {
 		sent = h.sendUntilAnswered()
 	}
+}
+
+// nextHeartbeat returns when the heartbeat after one is due. It is rounded down to a tick of the wall clock, so that
+// a fleet's heartbeats reach a server in groups. Waking up for each would cost the server more than answering it.
+func nextHeartbeat(sent time.Time, ttl time.Duration) time.Time {
+	due := sent.Add(ttl/4 - rand.N(ttl/40)) // A little early at random, so that a fleet falls out of step.
+	tick := min(ttl/50, maxHeartbeatTick)
+	return due.Add(-time.Duration(due.UnixNano()) % tick) // Truncate would drop the monotonic reading.
 }
 
 // awaitNext waits until the next heartbeat is due or asked for, and reports false if the lease has ended.
@@ -114,6 +125,8 @@ func (h *heartbeater) send(sent time.Time, failing bool) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.applyLocked(&holds.HeartbeatAnswered{Sent: sent, Now: time.Now(), Known: known, StoppedToken: request.GetStoppedToken(), Reply: reply})
+	t.busy = reply.GetBusy()
+	t.answered.fire()
 	if t.machine.HeartbeatAwaitsWatch() {
 		h.watchBehind.fire()
 	}

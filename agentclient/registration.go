@@ -19,7 +19,7 @@ import (
 //	               acquirer    (acquires)
 //	registration → releaser    (releases, transfers)  → tracker → memberConn → lease
 //	               heartbeater (heartbeats, reports)       ↓
-//	               claimWatch  (drains, handovers)      holds.Machine
+//	               claimWatch  (drains, pauses)         holds.Machine
 type registration struct {
 	*memberConn
 	tracker     *tracker
@@ -55,8 +55,10 @@ func (r *registration) run(ctx context.Context, publish func()) *registration {
 	var loops sync.WaitGroup
 	loops.Go(r.lease.endOnTime)
 	loops.Go(r.heartbeater.run)
-	loops.Go(func() { watchActivity(t) })
-	if !r.config.External {
+	r.claimWatch.watchApart = sync.OnceFunc(func() { loops.Go(func() { watchActivity(t) }) })
+	if r.config.External {
+		r.claimWatch.watchApart()
+	} else {
 		loops.Go(r.claimWatch.run)
 		loops.Go(r.claimWatch.fetchDrainsWhenBehind)
 	}

@@ -14,8 +14,11 @@ import (
 	"github.com/tenure-cp/tenure/api"
 )
 
-// maxSilence allows for the server's beat of 5 s, and for its being late.
-const maxSilence = 8 * time.Second
+// These allow for the server's message every 5 s, or every 30 s on a quiet watch, and for its being late.
+const (
+	maxSilence      = 8 * time.Second
+	maxQuietSilence = 40 * time.Second
+)
 
 // outagePause is the longest that a watch or a heartbeat waits, beyond its backoff, after a server has said that it has no store.
 const outagePause = 2 * time.Second
@@ -29,18 +32,25 @@ type syncedMessage[Message any] interface {
 	GetSynced() bool
 }
 
+// watchOptions are how a member's own watch differs from a user's, which has the zero value.
+type watchOptions struct {
+	quiet, withMember bool                  // as in the request
+	beforeReopen      func(context.Context) // unless nil, it is called after each fault, and may wait
+	startOver         bool                  // after a fault, ask for a new snapshot instead of the changes
+}
+
 // keepStreaming opens one stream after another until ctx ends, the server refuses, or handle
 // returns false, which gives nil. It calls expired if the server cannot resume from a cursor.
 func keepStreaming[Message any, P syncedMessage[Message]](
-	ctx context.Context, c *Client, open opener[Message], handle func(P) bool, expired func(),
+	ctx context.Context, c *Client, open opener[Message], options watchOptions, handle func(P) bool, expired func(),
 ) error {
 	backoff := retry.Backoff{Max: time.Second}
 	for {
 		opened := time.Now()
 		served := false
-		err := stream(ctx, c, open, func(message *Message) bool {
+		err := stream(ctx, c, open, options.quiet, func(message P) bool {
 			served = true
-			if P(message).GetSynced() {
+			if message.GetSynced() {
 				backoff.Reset()
 			}
 			return handle(message)
@@ -60,6 +70,9 @@ func keepStreaming[Message any, P syncedMessage[Message]](
 			// A server that has waited for its store in vain is in an outage. One that is stopping refuses at once.
 			retry.Sleep(ctx, retry.Jitter(min(4*time.Since(opened), outagePause)))
 		}
+		if options.beforeReopen != nil {
+			options.beforeReopen(ctx)
+		}
 		if !backoff.Wait(ctx) {
 			return ctx.Err()
 		}
@@ -67,7 +80,7 @@ func keepStreaming[Message any, P syncedMessage[Message]](
 }
 
 // stream reads one stream until it fails, falls silent, or handle returns false.
-func stream[Message any](ctx context.Context, c *Client, open opener[Message], handle func(*Message) bool) error {
+func stream[Message any, P syncedMessage[Message]](ctx context.Context, c *Client, open opener[Message], quiet bool, handle func(P) bool) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	link := c.conn.Link()
@@ -88,6 +101,10 @@ func stream[Message any](ctx context.Context, c *Client, open opener[Message], h
 		if !handle(message) {
 			return nil
 		}
-		silence.Reset(maxSilence)
+		if quiet && P(message).GetSynced() {
+			silence.Reset(maxQuietSilence)
+		} else {
+			silence.Reset(maxSilence)
+		}
 	}
 }

@@ -30,6 +30,8 @@ type tracker struct {
 	activated signal
 	givenUp   signal // a user has called Release, Disown or Transfer
 	resumed   signal
+	answered  signal   // a heartbeat has been
+	busy      bool     // as in that answer
 	successor *tracker // the one that has taken over, whose lock comes after this one's
 }
 

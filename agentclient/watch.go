@@ -42,7 +42,7 @@ func (c *Client) WatchClaims(ctx context.Context, filter ClaimFilter) iter.Seq2[
 		view := newView[Object](func(kind EventType, claim *tenurev1.Claim) bool {
 			return yield(ClaimEvent{Type: kind, Claim: claim}, nil)
 		})
-		err := c.followClaims(ctx, filter, func(message *tenurev1.WatchClaimsResponse, fresh bool) bool {
+		err := c.followClaims(ctx, filter, watchOptions{}, func(message *tenurev1.WatchClaimsResponse, fresh bool) bool {
 			if !view.begin(fresh, message.GetSynced()) {
 				return false
 			}
@@ -66,7 +66,9 @@ func (c *Client) WatchClaims(ctx context.Context, filter ClaimFilter) iter.Seq2[
 
 // followClaims keeps a watch going across faults. fresh marks the first message of a
 // snapshot. It returns nil if handle stopped it by returning false. The claims' configs are shared.
-func (c *Client) followClaims(ctx context.Context, filter ClaimFilter, handle func(message *tenurev1.WatchClaimsResponse, fresh bool) bool) error {
+func (c *Client) followClaims(
+	ctx context.Context, filter ClaimFilter, options watchOptions, handle func(message *tenurev1.WatchClaimsResponse, fresh bool) bool,
+) error {
 	var cursor string
 	var fresh bool
 	var configs numberedConfigs
@@ -78,17 +80,17 @@ func (c *Client) followClaims(ctx context.Context, filter ClaimFilter, handle fu
 			Agent: filter.Agent, MemberUid: filter.MemberUID, State: filter.State, Reason: filter.Reason,
 			Cluster: filter.Cluster, Group: filter.Group, Kind: filter.Kind, Namespace: filter.Namespace,
 			Policy: filter.Policy.Proto(), Pending: filter.Pending, Reported: filter.Reported, NameContains: filter.NameContains,
-			Cursor: cursor, NumberConfigs: true,
+			Cursor: cursor, NumberConfigs: true, Quiet: options.quiet, WithMember: options.withMember,
 		})
 	}
-	err := keepStreaming(ctx, c, open, func(message *tenurev1.WatchClaimsResponse) bool {
+	err := keepStreaming(ctx, c, open, options, func(message *tenurev1.WatchClaimsResponse) bool {
 		for _, event := range message.GetEvents() {
 			malformed = configs.fillIn(event.GetClaim())
 			if malformed != nil {
 				return false
 			}
 		}
-		if message.GetCursor() != "" {
+		if message.GetCursor() != "" && !options.startOver {
 			cursor = message.GetCursor()
 		}
 		more := handle(message, fresh)

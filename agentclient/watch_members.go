@@ -25,7 +25,7 @@ func (c *Client) WatchMembers(ctx context.Context, filter MemberFilter) iter.Seq
 		view := newView[string](func(kind EventType, member *tenurev1.Member) bool {
 			return yield(MemberEvent{Type: kind, Member: member}, nil)
 		})
-		err := c.followMembers(ctx, &tenurev1.WatchMembersRequest{Agent: filter.Agent}, func(message *tenurev1.WatchMembersResponse, fresh bool) bool {
+		err := c.followMembers(ctx, &tenurev1.WatchMembersRequest{Agent: filter.Agent}, watchOptions{}, func(message *tenurev1.WatchMembersResponse, fresh bool) bool {
 			if !view.begin(fresh, message.GetSynced()) {
 				return false
 			}
@@ -46,14 +46,15 @@ func (c *Client) WatchMembers(ctx context.Context, filter MemberFilter) iter.Seq
 
 // followMembers is like followClaims, but every stream starts with a snapshot.
 func (c *Client) followMembers(
-	ctx context.Context, request *tenurev1.WatchMembersRequest, handle func(message *tenurev1.WatchMembersResponse, fresh bool) bool,
+	ctx context.Context, request *tenurev1.WatchMembersRequest, options watchOptions, handle func(message *tenurev1.WatchMembersResponse, fresh bool) bool,
 ) error {
+	request.Quiet = options.quiet
 	var fresh bool
 	open := func(ctx context.Context, conn grpc.ClientConnInterface) (grpc.ServerStreamingClient[tenurev1.WatchMembersResponse], error) {
 		fresh = true
 		return tenurev1.NewMemberServiceClient(conn).WatchMembers(ctx, request)
 	}
-	return keepStreaming(ctx, c, open, func(message *tenurev1.WatchMembersResponse) bool {
+	return keepStreaming(ctx, c, open, options, func(message *tenurev1.WatchMembersResponse) bool {
 		more := handle(message, fresh)
 		fresh = false
 		return more

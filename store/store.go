@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"strings"
+	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"golang.org/x/sync/errgroup"
@@ -110,6 +111,11 @@ func (s *Store) Snapshot(ctx context.Context) (*Snapshot, error) { return s.mirr
 
 // Sync returns a snapshot that has every write committed before the call.
 func (s *Store) Sync(ctx context.Context) (*Snapshot, error) { return s.mirror.Sync(ctx) }
+
+// SyncWithin is [Store.Sync], but lets its question to etcd wait for up to delay, so that more callers share it.
+func (s *Store) SyncWithin(ctx context.Context, delay time.Duration) (*Snapshot, error) {
+	return s.mirror.SyncWithin(ctx, delay)
+}
 
 // Term returns etcd's Raft term, which rises with every new leader, as of the latest [Store.Sync] or later.
 // It is 0 for an etcd in this process, which never has another leader.

@@ -1499,6 +1499,10 @@ type WatchClaimsRequest struct {
 	Reported *bool `protobuf:"varint,13,opt,name=reported,proto3,oneof" json:"reported,omitempty"`
 	// Send each config once on this stream. Later claims refer to it by their config_number.
 	NumberConfigs bool `protobuf:"varint,14,opt,name=number_configs,json=numberConfigs,proto3" json:"number_configs,omitempty"`
+	// Allow 30 seconds of silence. It is for a caller that has another way to notice a dead server, such as heartbeats.
+	Quiet bool `protobuf:"varint,15,opt,name=quiet,proto3" json:"quiet,omitempty"`
+	// Also send the member that member_uid names, so that a member needs only this one watch.
+	WithMember    bool `protobuf:"varint,16,opt,name=with_member,json=withMember,proto3" json:"with_member,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1631,7 +1635,21 @@ func (x *WatchClaimsRequest) GetNumberConfigs() bool {
 	return false
 }
 
-// WatchClaimsResponse is one message of a watch. One is sent at once, and at least every 5 seconds.
+func (x *WatchClaimsRequest) GetQuiet() bool {
+	if x != nil {
+		return x.Quiet
+	}
+	return false
+}
+
+func (x *WatchClaimsRequest) GetWithMember() bool {
+	if x != nil {
+		return x.WithMember
+	}
+	return false
+}
+
+// WatchClaimsResponse is one message of a watch. One is sent at once, and at least every 5 seconds unless it is quiet.
 type WatchClaimsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The events, in order.
@@ -1641,7 +1659,9 @@ type WatchClaimsResponse struct {
 	// False on the messages that carry the snapshot, and true on all after them.
 	Synced bool `protobuf:"varint,3,opt,name=synced,proto3" json:"synced,omitempty"`
 	// Once synced, every change up to this revision of the store has been sent.
-	Revision      int64 `protobuf:"varint,4,opt,name=revision,proto3" json:"revision,omitempty"`
+	Revision int64 `protobuf:"varint,4,opt,name=revision,proto3" json:"revision,omitempty"`
+	// With with_member: the member, as in WatchMembers. It is in a stream's first message, and then whenever it has changed.
+	Member        *WatchMembersResponse_Event `protobuf:"bytes,5,opt,name=member,proto3" json:"member,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1702,6 +1722,13 @@ func (x *WatchClaimsResponse) GetRevision() int64 {
 		return x.Revision
 	}
 	return 0
+}
+
+func (x *WatchClaimsResponse) GetMember() *WatchMembersResponse_Event {
+	if x != nil {
+		return x.Member
+	}
+	return nil
 }
 
 // ListConflictsRequest asks for one page of conflicts.
@@ -2220,7 +2247,7 @@ var File_tenure_v1_claim_service_proto protoreflect.FileDescriptor
 
 const file_tenure_v1_claim_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1dtenure/v1/claim_service.proto\x12\ttenure.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x15tenure/v1/claim.proto\x1a\x15tenure/v1/error.proto\x1a\x16tenure/v1/object.proto\x1a\x16tenure/v1/policy.proto\"\xa0\x02\n" +
+	"\x1dtenure/v1/claim_service.proto\x12\ttenure.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x15tenure/v1/claim.proto\x1a\x15tenure/v1/error.proto\x1a\x16tenure/v1/member.proto\x1a\x16tenure/v1/object.proto\x1a\x16tenure/v1/policy.proto\"\xa0\x02\n" +
 	"\x0eAcquireRequest\x12\x1d\n" +
 	"\n" +
 	"member_uid\x18\x01 \x01(\tR\tmemberUid\x12)\n" +
@@ -2340,7 +2367,7 @@ const file_tenure_v1_claim_service_proto_rawDesc = "" +
 	"\t_reported\"f\n" +
 	"\x12ListClaimsResponse\x12(\n" +
 	"\x06claims\x18\x01 \x03(\v2\x10.tenure.v1.ClaimR\x06claims\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xf6\x03\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xad\x04\n" +
 	"\x12WatchClaimsRequest\x12\x14\n" +
 	"\x05agent\x18\x01 \x01(\tR\x05agent\x12\x1d\n" +
 	"\n" +
@@ -2357,15 +2384,19 @@ const file_tenure_v1_claim_service_proto_rawDesc = "" +
 	"\apending\x18\v \x01(\bH\x00R\apending\x88\x01\x01\x12#\n" +
 	"\rname_contains\x18\f \x01(\tR\fnameContains\x12\x1f\n" +
 	"\breported\x18\r \x01(\bH\x01R\breported\x88\x01\x01\x12%\n" +
-	"\x0enumber_configs\x18\x0e \x01(\bR\rnumberConfigsB\n" +
+	"\x0enumber_configs\x18\x0e \x01(\bR\rnumberConfigs\x12\x14\n" +
+	"\x05quiet\x18\x0f \x01(\bR\x05quiet\x12\x1f\n" +
+	"\vwith_member\x18\x10 \x01(\bR\n" +
+	"withMemberB\n" +
 	"\n" +
 	"\b_pendingB\v\n" +
-	"\t_reported\"\xc8\x02\n" +
+	"\t_reported\"\x87\x03\n" +
 	"\x13WatchClaimsResponse\x12<\n" +
 	"\x06events\x18\x01 \x03(\v2$.tenure.v1.WatchClaimsResponse.EventR\x06events\x12\x16\n" +
 	"\x06cursor\x18\x02 \x01(\tR\x06cursor\x12\x16\n" +
 	"\x06synced\x18\x03 \x01(\bR\x06synced\x12\x1a\n" +
-	"\brevision\x18\x04 \x01(\x03R\brevision\x1a\xa6\x01\n" +
+	"\brevision\x18\x04 \x01(\x03R\brevision\x12=\n" +
+	"\x06member\x18\x05 \x01(\v2%.tenure.v1.WatchMembersResponse.EventR\x06member\x1a\xa6\x01\n" +
 	"\x05Event\x12=\n" +
 	"\x04type\x18\x01 \x01(\x0e2).tenure.v1.WatchClaimsResponse.Event.TypeR\x04type\x12&\n" +
 	"\x05claim\x18\x02 \x01(\v2\x10.tenure.v1.ClaimR\x05claim\"6\n" +
@@ -2453,8 +2484,9 @@ var file_tenure_v1_claim_service_proto_goTypes = []any{
 	(Claim_State)(0),                    // 36: tenure.v1.Claim.State
 	(Claim_Reason)(0),                   // 37: tenure.v1.Claim.Reason
 	(*PolicyName)(nil),                  // 38: tenure.v1.PolicyName
-	(*Conflict)(nil),                    // 39: tenure.v1.Conflict
-	(*Error)(nil),                       // 40: tenure.v1.Error
+	(*WatchMembersResponse_Event)(nil),  // 39: tenure.v1.WatchMembersResponse.Event
+	(*Conflict)(nil),                    // 40: tenure.v1.Conflict
+	(*Error)(nil),                       // 41: tenure.v1.Error
 }
 var file_tenure_v1_claim_service_proto_depIdxs = []int32{
 	32, // 0: tenure.v1.AcquireRequest.object:type_name -> tenure.v1.Object
@@ -2486,47 +2518,48 @@ var file_tenure_v1_claim_service_proto_depIdxs = []int32{
 	37, // 26: tenure.v1.WatchClaimsRequest.reason:type_name -> tenure.v1.Claim.Reason
 	38, // 27: tenure.v1.WatchClaimsRequest.policy:type_name -> tenure.v1.PolicyName
 	31, // 28: tenure.v1.WatchClaimsResponse.events:type_name -> tenure.v1.WatchClaimsResponse.Event
-	32, // 29: tenure.v1.ListConflictsRequest.object:type_name -> tenure.v1.Object
-	39, // 30: tenure.v1.ListConflictsResponse.conflicts:type_name -> tenure.v1.Conflict
-	32, // 31: tenure.v1.BatchAcquireRequest.Item.object:type_name -> tenure.v1.Object
-	33, // 32: tenure.v1.BatchAcquireRequest.Item.config:type_name -> google.protobuf.Struct
-	35, // 33: tenure.v1.BatchAcquireResponse.Result.claim:type_name -> tenure.v1.Claim
-	40, // 34: tenure.v1.BatchAcquireResponse.Result.error:type_name -> tenure.v1.Error
-	32, // 35: tenure.v1.BatchReleaseRequest.Item.object:type_name -> tenure.v1.Object
-	40, // 36: tenure.v1.BatchReleaseResponse.Result.error:type_name -> tenure.v1.Error
-	0,  // 37: tenure.v1.WatchClaimsResponse.Event.type:type_name -> tenure.v1.WatchClaimsResponse.Event.Type
-	35, // 38: tenure.v1.WatchClaimsResponse.Event.claim:type_name -> tenure.v1.Claim
-	1,  // 39: tenure.v1.ClaimService.Acquire:input_type -> tenure.v1.AcquireRequest
-	3,  // 40: tenure.v1.ClaimService.BatchAcquire:input_type -> tenure.v1.BatchAcquireRequest
-	5,  // 41: tenure.v1.ClaimService.Release:input_type -> tenure.v1.ReleaseRequest
-	7,  // 42: tenure.v1.ClaimService.BatchRelease:input_type -> tenure.v1.BatchReleaseRequest
-	9,  // 43: tenure.v1.ClaimService.UpdateClaim:input_type -> tenure.v1.UpdateClaimRequest
-	11, // 44: tenure.v1.ClaimService.CancelPreemption:input_type -> tenure.v1.CancelPreemptionRequest
-	13, // 45: tenure.v1.ClaimService.Transfer:input_type -> tenure.v1.TransferRequest
-	15, // 46: tenure.v1.ClaimService.Revoke:input_type -> tenure.v1.RevokeRequest
-	17, // 47: tenure.v1.ClaimService.CheckToken:input_type -> tenure.v1.CheckTokenRequest
-	19, // 48: tenure.v1.ClaimService.GetClaim:input_type -> tenure.v1.GetClaimRequest
-	21, // 49: tenure.v1.ClaimService.ListClaims:input_type -> tenure.v1.ListClaimsRequest
-	23, // 50: tenure.v1.ClaimService.WatchClaims:input_type -> tenure.v1.WatchClaimsRequest
-	25, // 51: tenure.v1.ClaimService.ListConflicts:input_type -> tenure.v1.ListConflictsRequest
-	2,  // 52: tenure.v1.ClaimService.Acquire:output_type -> tenure.v1.AcquireResponse
-	4,  // 53: tenure.v1.ClaimService.BatchAcquire:output_type -> tenure.v1.BatchAcquireResponse
-	6,  // 54: tenure.v1.ClaimService.Release:output_type -> tenure.v1.ReleaseResponse
-	8,  // 55: tenure.v1.ClaimService.BatchRelease:output_type -> tenure.v1.BatchReleaseResponse
-	10, // 56: tenure.v1.ClaimService.UpdateClaim:output_type -> tenure.v1.UpdateClaimResponse
-	12, // 57: tenure.v1.ClaimService.CancelPreemption:output_type -> tenure.v1.CancelPreemptionResponse
-	14, // 58: tenure.v1.ClaimService.Transfer:output_type -> tenure.v1.TransferResponse
-	16, // 59: tenure.v1.ClaimService.Revoke:output_type -> tenure.v1.RevokeResponse
-	18, // 60: tenure.v1.ClaimService.CheckToken:output_type -> tenure.v1.CheckTokenResponse
-	20, // 61: tenure.v1.ClaimService.GetClaim:output_type -> tenure.v1.GetClaimResponse
-	22, // 62: tenure.v1.ClaimService.ListClaims:output_type -> tenure.v1.ListClaimsResponse
-	24, // 63: tenure.v1.ClaimService.WatchClaims:output_type -> tenure.v1.WatchClaimsResponse
-	26, // 64: tenure.v1.ClaimService.ListConflicts:output_type -> tenure.v1.ListConflictsResponse
-	52, // [52:65] is the sub-list for method output_type
-	39, // [39:52] is the sub-list for method input_type
-	39, // [39:39] is the sub-list for extension type_name
-	39, // [39:39] is the sub-list for extension extendee
-	0,  // [0:39] is the sub-list for field type_name
+	39, // 29: tenure.v1.WatchClaimsResponse.member:type_name -> tenure.v1.WatchMembersResponse.Event
+	32, // 30: tenure.v1.ListConflictsRequest.object:type_name -> tenure.v1.Object
+	40, // 31: tenure.v1.ListConflictsResponse.conflicts:type_name -> tenure.v1.Conflict
+	32, // 32: tenure.v1.BatchAcquireRequest.Item.object:type_name -> tenure.v1.Object
+	33, // 33: tenure.v1.BatchAcquireRequest.Item.config:type_name -> google.protobuf.Struct
+	35, // 34: tenure.v1.BatchAcquireResponse.Result.claim:type_name -> tenure.v1.Claim
+	41, // 35: tenure.v1.BatchAcquireResponse.Result.error:type_name -> tenure.v1.Error
+	32, // 36: tenure.v1.BatchReleaseRequest.Item.object:type_name -> tenure.v1.Object
+	41, // 37: tenure.v1.BatchReleaseResponse.Result.error:type_name -> tenure.v1.Error
+	0,  // 38: tenure.v1.WatchClaimsResponse.Event.type:type_name -> tenure.v1.WatchClaimsResponse.Event.Type
+	35, // 39: tenure.v1.WatchClaimsResponse.Event.claim:type_name -> tenure.v1.Claim
+	1,  // 40: tenure.v1.ClaimService.Acquire:input_type -> tenure.v1.AcquireRequest
+	3,  // 41: tenure.v1.ClaimService.BatchAcquire:input_type -> tenure.v1.BatchAcquireRequest
+	5,  // 42: tenure.v1.ClaimService.Release:input_type -> tenure.v1.ReleaseRequest
+	7,  // 43: tenure.v1.ClaimService.BatchRelease:input_type -> tenure.v1.BatchReleaseRequest
+	9,  // 44: tenure.v1.ClaimService.UpdateClaim:input_type -> tenure.v1.UpdateClaimRequest
+	11, // 45: tenure.v1.ClaimService.CancelPreemption:input_type -> tenure.v1.CancelPreemptionRequest
+	13, // 46: tenure.v1.ClaimService.Transfer:input_type -> tenure.v1.TransferRequest
+	15, // 47: tenure.v1.ClaimService.Revoke:input_type -> tenure.v1.RevokeRequest
+	17, // 48: tenure.v1.ClaimService.CheckToken:input_type -> tenure.v1.CheckTokenRequest
+	19, // 49: tenure.v1.ClaimService.GetClaim:input_type -> tenure.v1.GetClaimRequest
+	21, // 50: tenure.v1.ClaimService.ListClaims:input_type -> tenure.v1.ListClaimsRequest
+	23, // 51: tenure.v1.ClaimService.WatchClaims:input_type -> tenure.v1.WatchClaimsRequest
+	25, // 52: tenure.v1.ClaimService.ListConflicts:input_type -> tenure.v1.ListConflictsRequest
+	2,  // 53: tenure.v1.ClaimService.Acquire:output_type -> tenure.v1.AcquireResponse
+	4,  // 54: tenure.v1.ClaimService.BatchAcquire:output_type -> tenure.v1.BatchAcquireResponse
+	6,  // 55: tenure.v1.ClaimService.Release:output_type -> tenure.v1.ReleaseResponse
+	8,  // 56: tenure.v1.ClaimService.BatchRelease:output_type -> tenure.v1.BatchReleaseResponse
+	10, // 57: tenure.v1.ClaimService.UpdateClaim:output_type -> tenure.v1.UpdateClaimResponse
+	12, // 58: tenure.v1.ClaimService.CancelPreemption:output_type -> tenure.v1.CancelPreemptionResponse
+	14, // 59: tenure.v1.ClaimService.Transfer:output_type -> tenure.v1.TransferResponse
+	16, // 60: tenure.v1.ClaimService.Revoke:output_type -> tenure.v1.RevokeResponse
+	18, // 61: tenure.v1.ClaimService.CheckToken:output_type -> tenure.v1.CheckTokenResponse
+	20, // 62: tenure.v1.ClaimService.GetClaim:output_type -> tenure.v1.GetClaimResponse
+	22, // 63: tenure.v1.ClaimService.ListClaims:output_type -> tenure.v1.ListClaimsResponse
+	24, // 64: tenure.v1.ClaimService.WatchClaims:output_type -> tenure.v1.WatchClaimsResponse
+	26, // 65: tenure.v1.ClaimService.ListConflicts:output_type -> tenure.v1.ListConflictsResponse
+	53, // [53:66] is the sub-list for method output_type
+	40, // [40:53] is the sub-list for method input_type
+	40, // [40:40] is the sub-list for extension type_name
+	40, // [40:40] is the sub-list for extension extendee
+	0,  // [0:40] is the sub-list for field type_name
 }
 
 func init() { file_tenure_v1_claim_service_proto_init() }
@@ -2536,6 +2569,7 @@ func file_tenure_v1_claim_service_proto_init() {
 	}
 	file_tenure_v1_claim_proto_init()
 	file_tenure_v1_error_proto_init()
+	file_tenure_v1_member_proto_init()
 	file_tenure_v1_object_proto_init()
 	file_tenure_v1_policy_proto_init()
 	file_tenure_v1_claim_service_proto_msgTypes[8].OneofWrappers = []any{}

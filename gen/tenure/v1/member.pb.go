@@ -682,7 +682,10 @@ type HeartbeatResponse struct {
 	NoticeRevision int64 `protobuf:"varint,2,opt,name=notice_revision,json=noticeRevision,proto3" json:"notice_revision,omitempty"`
 	// The shortest timeout among the member's drains and its pause, if it has any. None of them ends a hold
 	// sooner than this after the sending of the last heartbeat that did not announce it.
-	DrainTimeout  *durationpb.Duration `protobuf:"bytes,3,opt,name=drain_timeout,json=drainTimeout,proto3" json:"drain_timeout,omitempty"`
+	DrainTimeout *durationpb.Duration `protobuf:"bytes,3,opt,name=drain_timeout,json=drainTimeout,proto3" json:"drain_timeout,omitempty"`
+	// Whether the server has many members. If so, open a watch that has broken only after the next
+	// answered heartbeat, so that a fleet's watches do not keep its heartbeats waiting.
+	Busy          bool `protobuf:"varint,4,opt,name=busy,proto3" json:"busy,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -736,6 +739,13 @@ func (x *HeartbeatResponse) GetDrainTimeout() *durationpb.Duration {
 		return x.DrainTimeout
 	}
 	return nil
+}
+
+func (x *HeartbeatResponse) GetBusy() bool {
+	if x != nil {
+		return x.Busy
+	}
+	return false
 }
 
 // DeregisterRequest names the member that has stopped.
@@ -1029,7 +1039,9 @@ type WatchMembersRequest struct {
 	// Only this agent's members.
 	Agent string `protobuf:"bytes,1,opt,name=agent,proto3" json:"agent,omitempty"`
 	// Only this member.
-	MemberUid     string `protobuf:"bytes,2,opt,name=member_uid,json=memberUid,proto3" json:"member_uid,omitempty"`
+	MemberUid string `protobuf:"bytes,2,opt,name=member_uid,json=memberUid,proto3" json:"member_uid,omitempty"`
+	// Allow 30 seconds of silence. It is for a caller that has another way to notice a dead server, such as heartbeats.
+	Quiet         bool `protobuf:"varint,3,opt,name=quiet,proto3" json:"quiet,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1078,7 +1090,14 @@ func (x *WatchMembersRequest) GetMemberUid() string {
 	return ""
 }
 
-// WatchMembersResponse is one message of a watch. One is sent at once, and at least every 5 seconds.
+func (x *WatchMembersRequest) GetQuiet() bool {
+	if x != nil {
+		return x.Quiet
+	}
+	return false
+}
+
+// WatchMembersResponse is one message of a watch. One is sent at once, and at least every 5 seconds unless it is quiet.
 type WatchMembersResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The events. Members that have stopped come before those that have started.
@@ -1251,11 +1270,12 @@ const file_tenure_v1_member_proto_rawDesc = "" +
 	"\n" +
 	"member_uid\x18\x01 \x01(\tR\tmemberUid\x12)\n" +
 	"\x06report\x18\x02 \x01(\v2\x11.tenure.v1.ReportR\x06report\x12#\n" +
-	"\rstopped_token\x18\x03 \x01(\x03R\fstoppedToken\"\xa7\x01\n" +
+	"\rstopped_token\x18\x03 \x01(\x03R\fstoppedToken\"\xbb\x01\n" +
 	"\x11HeartbeatResponse\x12)\n" +
 	"\x06member\x18\x01 \x01(\v2\x11.tenure.v1.MemberR\x06member\x12'\n" +
 	"\x0fnotice_revision\x18\x02 \x01(\x03R\x0enoticeRevision\x12>\n" +
-	"\rdrain_timeout\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\fdrainTimeout\"2\n" +
+	"\rdrain_timeout\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\fdrainTimeout\x12\x12\n" +
+	"\x04busy\x18\x04 \x01(\bR\x04busy\"2\n" +
 	"\x11DeregisterRequest\x12\x1d\n" +
 	"\n" +
 	"member_uid\x18\x01 \x01(\tR\tmemberUid\"\x14\n" +
@@ -1271,11 +1291,12 @@ const file_tenure_v1_member_proto_rawDesc = "" +
 	"page_token\x18\x03 \x01(\tR\tpageToken\"j\n" +
 	"\x13ListMembersResponse\x12+\n" +
 	"\amembers\x18\x01 \x03(\v2\x11.tenure.v1.MemberR\amembers\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"J\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"`\n" +
 	"\x13WatchMembersRequest\x12\x14\n" +
 	"\x05agent\x18\x01 \x01(\tR\x05agent\x12\x1d\n" +
 	"\n" +
-	"member_uid\x18\x02 \x01(\tR\tmemberUid\"\x9a\x02\n" +
+	"member_uid\x18\x02 \x01(\tR\tmemberUid\x12\x14\n" +
+	"\x05quiet\x18\x03 \x01(\bR\x05quiet\"\x9a\x02\n" +
 	"\x14WatchMembersResponse\x12=\n" +
 	"\x06events\x18\x01 \x03(\v2%.tenure.v1.WatchMembersResponse.EventR\x06events\x12\x16\n" +
 	"\x06synced\x18\x02 \x01(\bR\x06synced\x1a\xaa\x01\n" +

@@ -20,29 +20,31 @@ import (
 func (e *Engine) Heartbeat(ctx context.Context, uid string, report *tenurev1.Report, stoppedToken int64) (*tenurev1.HeartbeatResponse, error) {
 	ctx, cancel := context.WithTimeout(ctx, decide.CallTimeout)
 	defer cancel()
+	var delay time.Duration
 	if stoppedToken == 0 { // Otherwise the next active member waits for it.
-		e.keeper.Gather()
+		delay = e.keeper.GatherDelay()
 	}
 	// The reply must show every drain and pause from before the call. Renewing and
 	// arranging both end on such a snapshot.
-	snapshot, err := e.keeper.Renew(ctx, uid)
+	snapshot, err := e.keeper.Renew(ctx, uid, delay)
 	if err != nil {
 		return nil, err
 	}
 	member, _ := snapshot.Member(uid)
-	if rules.Heartbeat(member, report, stoppedToken) == member {
-		return present.Heartbeat(snapshot, member, time.Now()), nil
+	if rules.Heartbeat(member, report, stoppedToken) != member {
+		if err := e.storeHeartbeat(ctx, uid, report, stoppedToken); err != nil {
+			return nil, err
+		}
+		if snapshot, err = e.Arrange(ctx, member.Agent); err != nil {
+			return nil, err
+		}
+		if member, err = rules.LiveMember(snapshot, uid); err != nil {
+			return nil, err
+		}
 	}
-	if err := e.storeHeartbeat(ctx, uid, report, stoppedToken); err != nil {
-		return nil, err
-	}
-	if snapshot, err = e.Arrange(ctx, member.Agent); err != nil {
-		return nil, err
-	}
-	if member, err = rules.LiveMember(snapshot, uid); err != nil {
-		return nil, err
-	}
-	return present.Heartbeat(snapshot, member, time.Now()), nil
+	reply := present.Heartbeat(snapshot, member, time.Now())
+	reply.Busy = delay > 0
+	return reply, nil
 }
 
 func (e *Engine) storeHeartbeat(ctx context.Context, uid string, report *tenurev1.Report, stoppedToken int64) error {

@@ -37,7 +37,7 @@ func (e *Engine) Register(ctx context.Context, candidate *storev1.Member, mode t
 	})
 	var snapshot *store.Snapshot
 	if err == nil {
-		snapshot, err = e.keeper.Renew(ctx, uid) // The caller counts its TTL from this try.
+		snapshot, err = e.keeper.Renew(ctx, uid, 0) // The caller counts its TTL from this try.
 	}
 	if errors.Is(err, store.ErrLeaseEnded) || api.ReasonOf(err) == api.ReasonLeaseEnded {
 		return nil, fmt.Errorf("%w: the lease ran out while the member was being registered", store.ErrUnavailable)

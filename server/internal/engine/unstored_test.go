@@ -33,8 +33,8 @@ func acquireMany(t *testing.T, e *engine.Engine, uid, prefix string, n int, term
 func snapshotOf(t *testing.T, e *engine.Engine, f read.Filter) (claims []*tenurev1.Claim) {
 	t.Helper()
 	errSynced := errors.New("the snapshot is complete")
-	err := e.WatchClaims(t.Context(), watch.ClaimsRequest{Filter: f}, func(events []*tenurev1.WatchClaimsResponse_Event, at *watch.Position) error {
-		for _, event := range events {
+	err := e.WatchClaims(t.Context(), watch.ClaimsRequest{Filter: f}, func(message *tenurev1.WatchClaimsResponse, at *watch.Position) error {
+		for _, event := range message.GetEvents() {
 			claims = append(claims, event.GetClaim())
 		}
 		if at != nil {

@@ -72,14 +72,18 @@ func (s *claims) WatchClaims(req *tenurev1.WatchClaimsRequest, stream grpc.Serve
 	filter := c.filter(req, req.Pending, req.Reported)
 	watched := claimScope("watch", filter)
 	from := c.position(watched, req.GetCursor())
+	if req.GetWithMember() && filter.HolderUID == "" {
+		c.add(api.Invalid("withMember", "needs memberUid; give the uid of the member to send"))
+	}
 	if c.err != nil {
 		return c.err
 	}
 	ctx := stream.Context()
 	warnOnce := sync.OnceFunc(func() { warnOfWatch(ctx, req) })
-	request := watch.ClaimsRequest{Filter: filter, From: from, NumberConfigs: req.GetNumberConfigs()}
-	return s.toStatus(ctx, s.engine.WatchClaims(ctx, request, func(events []*tenurev1.WatchClaimsResponse_Event, at *watch.Position) error {
-		message := &tenurev1.WatchClaimsResponse{Events: events}
+	request := watch.ClaimsRequest{
+		Filter: filter, From: from, NumberConfigs: req.GetNumberConfigs(), Quiet: req.GetQuiet(), WithMember: req.GetWithMember(),
+	}
+	return s.toStatus(ctx, s.engine.WatchClaims(ctx, request, func(message *tenurev1.WatchClaimsResponse, at *watch.Position) error {
 		if at != nil {
 			message.Synced, message.Cursor, message.Revision = true, watched.cursor(*at), at.Revision
 		}

@@ -79,7 +79,9 @@ func (s *members) Evict(ctx context.Context, req *tenurev1.EvictRequest) (*tenur
 
 func (s *members) WatchMembers(req *tenurev1.WatchMembersRequest, stream grpc.ServerStreamingServer[tenurev1.WatchMembersResponse]) error {
 	var c check
-	filter := watch.MemberFilter{Agent: c.agentFilter(req.GetAgent()), UID: c.text("memberUid", req.GetMemberUid(), api.MaxNameBytes)}
+	filter := watch.MemberFilter{
+		Agent: c.agentFilter(req.GetAgent()), UID: c.text("memberUid", req.GetMemberUid(), api.MaxNameBytes), Quiet: req.GetQuiet(),
+	}
 	if c.err != nil {
 		return c.err
 	}

@@ -14,8 +14,11 @@ const probeInterval = time.Second
 
 // Sync returns a snapshot that has every write committed before the call. It asks
 // etcd for its revision, and then waits for the mirror to reach it.
-func (m *Mirror[S, C]) Sync(ctx context.Context) (*S, error) {
-	revision, err := m.barrier.revision(ctx)
+func (m *Mirror[S, C]) Sync(ctx context.Context) (*S, error) { return m.SyncWithin(ctx, 0) }
+
+// SyncWithin is [Mirror.Sync], but lets its question wait for up to delay, so that more callers share it.
+func (m *Mirror[S, C]) SyncWithin(ctx context.Context, delay time.Duration) (*S, error) {
+	revision, err := m.barrier.revision(ctx, delay)
 	if err != nil {
 		return nil, err
 	}
@@ -67,6 +70,7 @@ type barrier struct {
 }
 
 type round struct {
+	start    *time.Timer // set by the first caller that can wait
 	done     chan struct{}
 	revision int64
 	err      error
@@ -77,11 +81,15 @@ func newBarrier() *barrier {
 }
 
 // revision returns one that etcd was at after the call began.
-func (b *barrier) revision(ctx context.Context) (int64, error) {
+func (b *barrier) revision(ctx context.Context, delay time.Duration) (int64, error) {
 	b.mu.Lock()
 	r := b.next
+	if delay == 0 {
+		wait.Wake(b.wanted)
+	} else if r.start == nil {
+		r.start = time.AfterFunc(delay, func() { wait.Wake(b.wanted) })
+	}
 	b.mu.Unlock()
-	wait.Wake(b.wanted)
 	select {
 	case <-ctx.Done():
 		return 0, etcd.Classify(ctx.Err())
@@ -101,6 +109,9 @@ func (b *barrier) run(ctx context.Context, ask func(context.Context) (int64, err
 		r := b.next
 		b.next = &round{done: make(chan struct{})}
 		b.mu.Unlock()
+		if r.start != nil {
+			r.start.Stop()
+		}
 		r.revision, r.err = ask(ctx)
 		close(r.done)
 	}

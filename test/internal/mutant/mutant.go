@@ -38,7 +38,7 @@ var All = []Mutant{
 	},
 	{
 		Name: "wait after a fence", file: keeper + "/fence.go", Breaks: check.StopBeforeStart,
-		remove: "fencedFor >= ttlOf(s, uid)", leave: "fencedFor >= 0",
+		remove: "fencedFor, nextDue := k.fences.lastedFor(replica)", leave: "fencedFor, nextDue := api.MaxTTL, time.Duration(0)",
 	},
 	{
 		Name: "client deadline", file: "agentclient/lease.go", Breaks: check.StopBeforeStart,
@@ -72,7 +72,7 @@ var OfLeases = []Mutant{
 	},
 	{
 		Name: "fresh snapshot for an answer", file: keeper + "/heartbeat.go", Test: "TestAStaleMirrorAnswersNoHeartbeat",
-		remove: "k.store.Sync(ctx)", leave: "k.store.Snapshot(ctx)",
+		remove: "k.store.SyncWithin(ctx, delay)", leave: "k.store.Snapshot(ctx)",
 	},
 	{
 		Name: "no note of an evicted member", file: keeper + "/heartbeat.go", Test: "TestAnEvictedMembersHeartbeatsDoNotCount",

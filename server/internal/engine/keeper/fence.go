@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tenure-cp/tenure/api"
 	storev1 "github.com/tenure-cp/tenure/gen/tenure/store/v1"
 	"github.com/tenure-cp/tenure/server/internal/engine/decide"
 	"github.com/tenure-cp/tenure/server/internal/rules"
@@ -39,18 +40,24 @@ func (k *Keeper) fenceMissing(ctx context.Context, replica storeinfo.Replica) er
 }
 
 func (k *Keeper) removeFenced(ctx context.Context, s *store.Snapshot, replica storeinfo.Replica) error {
-	fencedFor := k.fences.lastedFor(replica)
+	fencedFor, nextDue := k.fences.lastedFor(replica)
 	listed := false
 	var due []string
+	shortest := api.MaxTTL
 	for uid, lease := range s.Leases() {
 		if !lease.Lists(replica.ID) {
 			continue
 		}
+		if fencedFor < nextDue {
+			return nil
+		}
 		listed = true
+		shortest = min(shortest, ttlOf(s, uid))
 		if fencedFor >= ttlOf(s, uid) {
 			due = append(due, uid)
 		}
 	}
+	k.fences.setNextDue(replica, shortest)
 	if !listed {
 		// No lease can come to list it either, since that write is guarded on a live record.
 		return k.ifUnchanged(ctx, replica, func(tx *decide.Tx) { tx.DeleteReplica(replica.ID) })
@@ -79,25 +86,40 @@ type fences struct {
 	clock *clock
 
 	mu   sync.Mutex
-	seen map[storeinfo.Replica]time.Duration // a record that is written again has another revision, and so starts again
+	seen map[storeinfo.Replica]*fence // a record that is written again has another revision, and so starts again
+}
+
+type fence struct {
+	since time.Duration // on the clock
+	// nextDue is the shortest TTL among the leases that listed the replica at the last look. No lease can
+	// come to list it while it is fenced, so until then there is no need to go through them all again.
+	nextDue time.Duration
 }
 
 func (f *fences) review(replicas []storeinfo.Replica) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	maps.DeleteFunc(f.seen, func(r storeinfo.Replica, _ time.Duration) bool { return !slices.Contains(replicas, r) })
+	maps.DeleteFunc(f.seen, func(r storeinfo.Replica, _ *fence) bool { return !slices.Contains(replicas, r) })
 	for _, r := range replicas {
 		if _, known := f.seen[r]; r.Fenced && !known {
-			f.seen[r] = f.clock.now()
+			f.seen[r] = &fence{since: f.clock.now()}
 		}
 	}
 }
 
-func (f *fences) lastedFor(r storeinfo.Replica) time.Duration {
+func (f *fences) lastedFor(r storeinfo.Replica) (lasted, nextDue time.Duration) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if since, known := f.seen[r]; known {
-		return f.clock.now() - since
+	if seen := f.seen[r]; seen != nil {
+		return f.clock.now() - seen.since, seen.nextDue
 	}
-	return 0
+	return 0, 0
+}
+
+func (f *fences) setNextDue(r storeinfo.Replica, ttl time.Duration) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if seen := f.seen[r]; seen != nil {
+		seen.nextDue = ttl
+	}
 }

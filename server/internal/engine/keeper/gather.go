@@ -16,10 +16,11 @@ const (
 
 func newPromptHeartbeats() *rate.Limiter { return rate.NewLimiter(promptPerSecond, promptBurst) }
 
-// Gather holds a heartbeat back until others go with it, if there are many. They then share one question to etcd.
-// A fleet's heartbeats come one by one, and a question for each would cost several times as much as the rest of them.
-func (k *Keeper) Gather() {
-	if !k.prompt.Allow() {
-		time.Sleep(gatherInterval - time.Duration(time.Now().UnixNano())%gatherInterval)
+// GatherDelay counts a heartbeat, and returns how long it should wait for others: 0, unless there are many.
+// They then share one question to etcd. A question for each would cost several times as much as the rest of a heartbeat.
+func (k *Keeper) GatherDelay() time.Duration {
+	if k.prompt.Allow() {
+		return 0
 	}
+	return gatherInterval
 }

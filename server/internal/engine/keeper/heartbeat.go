@@ -48,7 +48,8 @@ func (k *Keeper) Begin(ctx context.Context, candidate *storev1.Member, admit Adm
 
 // Renew makes a member live for its TTL from now on, and returns a snapshot that is at least as
 // new as the call. It writes only if this replica is not yet one of the lease's keepers.
-func (k *Keeper) Renew(ctx context.Context, uid string) (*store.Snapshot, error) {
+// The delay is 0, or from [Keeper.GatherDelay].
+func (k *Keeper) Renew(ctx context.Context, uid string, delay time.Duration) (*store.Snapshot, error) {
 	snapshot, err := k.decider.Latest(ctx)
 	if err != nil {
 		return nil, err
@@ -65,7 +66,7 @@ func (k *Keeper) Renew(ctx context.Context, uid string) (*store.Snapshot, error)
 				return nil, err
 			}
 		}
-		if snapshot, err = k.store.Sync(ctx); err != nil {
+		if snapshot, err = k.store.SyncWithin(ctx, delay); err != nil {
 			return nil, err
 		}
 		member, refusal := rules.LiveMember(snapshot, uid)

@@ -49,7 +49,7 @@ type Keeper struct {
 func New(decider *decide.Decider, log *slog.Logger) *Keeper {
 	k := &Keeper{id: decider.Store.ID(), store: decider.Store, decider: decider, log: log, prompt: newPromptHeartbeats(), wake: make(chan struct{}, 1)}
 	k.notes = notes{clock: &k.clock, byUID: map[string]*note{}}
-	k.fences = fences{clock: &k.clock, seen: map[storeinfo.Replica]time.Duration{}}
+	k.fences = fences{clock: &k.clock, seen: map[storeinfo.Replica]*fence{}}
 	return k
 }
 

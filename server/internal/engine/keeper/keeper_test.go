@@ -2,6 +2,7 @@ package keeper_test
 
 import (
 	"fmt"
+	"slices"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -50,6 +51,21 @@ func TestAFleetsHeartbeatsShareTheirQuestionsToEtcd(t *testing.T) {
 		calls.Wait()
 		if reads := r.Link.Reads() - before; reads > heartbeats/10 {
 			t.Errorf("%d heartbeats cost %d reads", heartbeats, reads)
+		}
+	})
+}
+
+func TestOnlyAReplicaWithManyHeartbeatsSaysThatItIsBusy(t *testing.T) {
+	enginetest.Run(t, func(t *testing.T, r *replica) {
+		uid := r.Join("a")
+		var busy []bool
+		for range 102 {
+			reply, err := r.Engine.Heartbeat(t.Context(), uid, nil, 0)
+			must(t, err)
+			busy = append(busy, reply.GetBusy())
+		}
+		if first := slices.Index(busy, true); first != 100 {
+			t.Errorf("the first reply to say so is number %d, want 100", first)
 		}
 	})
 }

@@ -17,9 +17,6 @@ import (
 	"github.com/tenure-cp/tenure/store"
 )
 
-// keepaliveInterval keeps the promise of a message every 5 s, with room for delay.
-const keepaliveInterval = 3 * time.Second
-
 // A watch's messages are small, since a reader that has stopped leaves several in memory,
 // and a member's calls wait while it acts on one.
 const (
@@ -35,22 +32,33 @@ type Position struct {
 	Revision int64
 }
 
-// SendClaims sends one message of a watch. Its position is nil within the snapshot.
-type SendClaims func(events []*tenurev1.WatchClaimsResponse_Event, at *Position) error
+// SendClaims completes one message of a watch with its position, which is nil within the snapshot, and sends it.
+type SendClaims func(message *tenurev1.WatchClaimsResponse, at *Position) error
 
 // ClaimsRequest is a request to watch claims.
 type ClaimsRequest struct {
 	Filter        read.Filter
 	From          *Position // nil asks for a snapshot
 	NumberConfigs bool      // as in WatchClaimsRequest
+	Quiet         bool      // likewise
+	WithMember    bool      // likewise
 }
 
 // Claims sends the claims that match a filter, or their changes since a
 // position, and then their changes as they come. It returns only with an error.
 func (h *Hub) Claims(ctx context.Context, decider *decide.Decider, request ClaimsRequest, send SendClaims) error {
 	f, from := request.Filter, request.From
-	if _, err := decider.Fresh(ctx); err != nil {
+	fresh, err := decider.Fresh(ctx)
+	if err != nil {
 		return err
+	}
+	var holder *holderWatch
+	if request.WithMember {
+		holder = &holderWatch{filter: MemberFilter{UID: f.HolderUID}}
+		if holder.sub, _, err = h.subscribe(nil, holder.filter.topics(fresh)...); err != nil {
+			return err
+		}
+		defer h.unsubscribe(holder.sub)
 	}
 	sub, snapshot, err := h.subscribe(&f, topicOf(&f))
 	if err != nil {
@@ -58,24 +66,26 @@ func (h *Hub) Claims(ctx context.Context, decider *decide.Decider, request Claim
 	}
 	defer h.unsubscribe(sub)
 
-	w := &claimWatch{hub: h, decider: decider, filter: &f, sub: sub, send: send, synced: from != nil}
+	w := &claimWatch{hub: h, decider: decider, filter: &f, sub: sub, holder: holder, send: send, synced: from != nil}
 	w.claims.NumberConfigs = request.NumberConfigs
+	w.keepalive.quiet = request.Quiet
 	if from == nil {
 		err = w.sendSnapshot(ctx, snapshot)
 	} else {
 		err = w.resume(ctx, snapshot, *from)
 	}
-	keepalive := time.NewTimer(keepaliveInterval)
-	defer keepalive.Stop()
+	check := time.NewTimer(w.keepalive.untilCheck())
+	defer check.Stop()
 	for err == nil {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-sub.wake:
-		case <-keepalive.C:
+		case <-holder.changed():
+		case <-check.C:
 		}
 		_, err = w.sendQueue()
-		keepalive.Reset(keepaliveInterval - time.Since(w.lastSent))
+		check.Reset(w.keepalive.untilCheck())
 	}
 	return err
 }
@@ -86,16 +96,20 @@ type claimWatch struct {
 	decider *decide.Decider
 	filter  *read.Filter
 	sub     *subscriber
+	holder  *holderWatch
 	send    SendClaims
 
 	claims  present.Claims
 	last    *store.Entry    // the latest that was decoded; those of one batch are often the same
 	decoded *storev1.Record // its record
 
-	synced   bool
-	events   []*tenurev1.WatchClaimsResponse_Event
-	bytes    int
-	lastSent time.Time
+	synced bool
+	events []*tenurev1.WatchClaimsResponse_Event
+	bytes  int
+	member *memberEvent
+
+	keepalive keepalive
+	changesAt int64 // the hub's count of changes when the last message was sent
 }
 
 // sendSnapshot sends the settled claims. A later change reaches the watcher only if
@@ -193,7 +207,8 @@ func (w *claimWatch) sendChanges(s *store.Snapshot, changes []store.Change, thro
 			return err
 		}
 	}
-	if len(w.events) == 0 && time.Since(w.lastSent) < keepaliveInterval {
+	w.member = w.holder.next(s)
+	if len(w.events) == 0 && w.member == nil && !w.keepalive.due(w.hub.changes.Load()-w.changesAt) {
 		return nil
 	}
 	return w.flush(s, through)
@@ -230,10 +245,14 @@ func (w *claimWatch) flush(s *store.Snapshot, through int64) error {
 	if w.synced {
 		at = &Position{Epoch: s.Epoch(), Revision: through}
 	}
-	events := w.events
-	w.events, w.bytes = nil, 0
-	w.lastSent = time.Now()
-	return w.send(events, at)
+	message := &tenurev1.WatchClaimsResponse{Events: w.events, Member: w.member}
+	if message.Member == nil {
+		message.Member = w.holder.next(s)
+	}
+	w.events, w.bytes, w.member = nil, 0, nil
+	w.keepalive.lastSent = time.Now()
+	w.changesAt = w.hub.changes.Load()
+	return w.send(message, at)
 }
 
 // topicOf returns the narrowest topic that brings every change that Concerns the filter.

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"iter"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tenure-cp/tenure/api"
@@ -28,6 +29,8 @@ var (
 // Hub hands the mirror's changes to the watchers and waiters that they concern.
 // It only ever appends to their queues, so no reader can slow a writer.
 type Hub struct {
+	changes atomic.Int64 // to objects, so far
+
 	mu      sync.Mutex
 	latest  *store.Snapshot // nil while the mirror is not ready
 	down    error           // why latest is nil
@@ -79,6 +82,7 @@ func (h *Hub) Update(u store.Update) {
 		if !c.IsObject() {
 			continue
 		}
+		h.changes.Add(1)
 		h.deliver(topic{allClaims: true}, c)
 		was, is := c.Prev.Summary(), c.Next.Summary()
 		h.deliverOnce(topic{agent: was.Agent}, topic{agent: is.Agent}, c)

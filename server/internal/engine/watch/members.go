@@ -17,6 +17,7 @@ import (
 // MemberFilter selects members. An empty field means any.
 type MemberFilter struct {
 	Agent, UID string
+	Quiet      bool // as in WatchMembersRequest
 }
 
 type memberEvent = tenurev1.WatchMembersResponse_Event
@@ -37,12 +38,12 @@ func (h *Hub) Members(ctx context.Context, decider *decide.Decider, f MemberFilt
 
 	// Health and freezes change with time alone, so look again now and then. Every member watches
 	// itself, and does not need to be told that it is dead, so those many watches look less often.
+	keepalive := keepalive{quiet: f.Quiet}
 	recheck := time.Second / 2
 	if f.UID != "" {
-		recheck = keepaliveInterval
+		recheck = keepalive.interval()
 	}
 	var sent map[string]*tenurev1.Member
-	var lastSent time.Time
 	for synced := false; ; synced = true {
 		start := time.Now()
 		var events []*memberEvent
@@ -52,13 +53,13 @@ func (h *Hub) Members(ctx context.Context, decider *decide.Decider, f MemberFilt
 			if err := sendMembers(events, synced, send); err != nil {
 				return err
 			}
-			lastSent = start
+			keepalive.lastSent = start
 		}
-		if !synced || start.Sub(lastSent) >= keepaliveInterval {
+		if !synced || keepalive.due(0) {
 			if err := send(&tenurev1.WatchMembersResponse{Synced: true}); err != nil {
 				return err
 			}
-			lastSent = start
+			keepalive.lastSent = start
 		}
 
 		time.Sleep(4 * cost) // so that one watch of a large, busy roster cannot take a whole processor
@@ -66,7 +67,7 @@ func (h *Hub) Members(ctx context.Context, decider *decide.Decider, f MemberFilt
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-sub.wake:
-		case <-time.After(min(recheck, keepaliveInterval-time.Since(lastSent))):
+		case <-time.After(min(recheck, keepalive.untilCheck())):
 		}
 		if _, snapshot, err = h.take(sub); err != nil {
 			return err

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/tenure-cp/tenure/api"
+	storev1 "github.com/tenure-cp/tenure/gen/tenure/store/v1"
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
 	"github.com/tenure-cp/tenure/server/internal/engine/enginetest"
 	"github.com/tenure-cp/tenure/server/internal/engine/read"
@@ -54,13 +55,16 @@ func (w *watcher) take() (taken seen) {
 func startWatch(t *testing.T, r *enginetest.Replica, request watch.ClaimsRequest, beforeSend func()) *watcher {
 	w := &watcher{}
 	go func() {
-		err := r.Engine.WatchClaims(t.Context(), request, func(events []*tenurev1.WatchClaimsResponse_Event, at *watch.Position) error {
+		err := r.Engine.WatchClaims(t.Context(), request, func(message *tenurev1.WatchClaimsResponse, at *watch.Position) error {
 			if beforeSend != nil {
 				beforeSend()
 			}
 			w.mu.Lock()
 			defer w.mu.Unlock()
-			for _, e := range events {
+			if e := message.GetMember(); e != nil {
+				w.events = append(w.events, fmt.Sprint(e.GetType(), " member ", e.GetMember().GetActivity()))
+			}
+			for _, e := range message.GetEvents() {
 				w.events = append(w.events, fmt.Sprint(e.GetType(), " ", e.GetClaim().GetObject().GetName(), " ", e.GetClaim().GetState()))
 			}
 			w.messages++
@@ -107,6 +111,41 @@ func TestAnIdleWatchSendsAMessageEveryFiveSeconds(t *testing.T) {
 				t.Fatal("the watch was silent for five seconds")
 			}
 		}
+	})
+}
+
+func TestAQuietWatchSendsAMessageEveryThirtySecondsOrWhenItsCursorGrowsOld(t *testing.T) {
+	enginetest.Run(t, func(t *testing.T, r *enginetest.Replica) {
+		w := startWatch(t, r, watch.ClaimsRequest{Filter: read.Filter{Agent: "a"}, Quiet: true}, nil)
+		w.expect(t)
+		time.Sleep(time.Minute)
+		if got := w.take().messages; got != 2 {
+			t.Fatalf("got %d messages in a minute, want 2", got)
+		}
+		r.Report(1000)
+		time.Sleep(10 * time.Second)
+		if got, want := w.take(), r.Snapshot().Revision; got.messages != 1 || got.at.Revision != want {
+			t.Fatalf("got %d messages up to revision %d after many changes, want one up to %d", got.messages, got.at.Revision, want)
+		}
+	})
+}
+
+func TestAWatchOfAMembersClaimsCanShowTheMemberToo(t *testing.T) {
+	enginetest.Run(t, func(t *testing.T, r *enginetest.Replica) {
+		uid := r.Join("a")
+		request := watch.ClaimsRequest{Filter: read.Filter{HolderUID: uid}, Quiet: true, WithMember: true}
+		w := startWatch(t, r, request, nil)
+		w.expect(t, "CHANGED member ACTIVE")
+		r.Acquire(uid, "web", rules.Terms{})
+		w.expect(t, "CHANGED web HELD")
+		_, err := r.Engine.SetFreeze(t.Context(), "a", &storev1.Freeze{EndTime: time.Now().Add(time.Hour).UnixMilli()})
+		must(t, err)
+		w.expect(t, "CHANGED member PAUSING")
+
+		request.From = w.take().at
+		startWatch(t, r, request, nil).expect(t, "CHANGED member PAUSING")
+		must(t, r.Engine.Deregister(t.Context(), uid))
+		w.expect(t, "REMOVED member ACTIVITY_UNSPECIFIED")
 	})
 }
 
