@@ -124,7 +124,8 @@ func (a *acquirer) sendAlone(ctx context.Context, wants []*holds.Want) error {
 	item := &w.Item
 	reply, err := a.tracker.client.claims.Acquire(bounded, &tenurev1.AcquireRequest{
 		MemberUid: a.tracker.uid, Object: item.GetObject(), Sticky: item.GetSticky(), Source: item.GetSource(), Preempt: item.GetPreempt(),
-		Priority: item.GetPriority(), Config: item.GetConfig(), Wait: durationpb.New(min(wait, api.MaxWait)),
+		Priority: item.GetPriority(), Config: item.GetConfig(), ShardKey: item.GetShardKey(), Weight: item.GetWeight(),
+		Wait: durationpb.New(min(wait, api.MaxWait)),
 	})
 	// A wait that is too long for one request takes several. A refusal that comes early is one that no wait can cure.
 	if wait > api.MaxWait && namesOwner(api.ReasonOf(err)) && time.Until(w.Until) < wait-api.MaxWait/2 {

@@ -28,6 +28,10 @@ type sender func(context.Context, []*holds.Want) error
 // acquire gives every want of the call a hold or an error.
 func (a *acquirer) acquire(ctx context.Context, call *holds.Acquire, send sender) {
 	t := a.tracker
+	if err := a.checkFormat(ctx, call.Wants); err != nil && call.Atomic {
+		failUndecided(call.Wants, err)
+		return
+	}
 	t.mu.Lock()
 	err := a.followSteps(ctx, call, send)
 	if err != nil {
@@ -41,6 +45,25 @@ func (a *acquirer) acquire(ctx context.Context, call *holds.Acquire, send sender
 		}
 	}
 	failUndecided(call.Wants, err)
+}
+
+// checkFormat fails the wants that the store's format does not allow, and returns the error of the first.
+func (a *acquirer) checkFormat(ctx context.Context, wants []*holds.Want) (first error) {
+	client := a.tracker.client
+	if client.format.raised.Load() {
+		return nil
+	}
+	for _, w := range wants {
+		field := newFieldIn(&w.Item)
+		if field == "" || w.Decided() {
+			continue
+		}
+		if first == nil {
+			first = translate(ctx, client.format.require(ctx, client.conn, field))
+		}
+		w.Err = first
+	}
+	return first
 }
 
 // followSteps goes on until every want is decided, or says why it had to stop. It gives up the lock while it waits.

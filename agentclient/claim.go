@@ -10,6 +10,7 @@ import (
 
 	"github.com/tenure-cp/tenure/agentclient/internal/holds"
 	"github.com/tenure-cp/tenure/agentclient/internal/retry"
+	"github.com/tenure-cp/tenure/api"
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
 )
 
@@ -101,9 +102,12 @@ type Update struct {
 	Config   *structpb.Struct
 	Priority *int32
 	Sticky   *bool
+	ShardKey *string // empty removes it; the claim drains if it then belongs with another member
+	Weight   *int32
 }
 
-// Update changes the claim's terms and keeps its token. A policy's claim gets [ErrPolicyOwned].
+// Update changes the claim's terms and keeps its token. Of a policy's claim it can
+// change only the shard key and the weight, and otherwise returns [ErrPolicyOwned].
 func (c *Claim) Update(ctx context.Context, update Update) error {
 	config, err := copyConfig(update.Config)
 	if err != nil {
@@ -112,6 +116,10 @@ func (c *Claim) Update(ctx context.Context, update Update) error {
 	conn := c.tracker.memberConn
 	request := &tenurev1.UpdateClaimRequest{
 		MemberUid: conn.uid, Object: c.Object().Proto(), Token: c.Token(), Config: config, Priority: update.Priority, Sticky: update.Sticky,
+		ShardKey: update.ShardKey, Weight: update.Weight,
+	}
+	if err := api.ValidateText("shardKey", request.GetShardKey(), api.MaxShardKeyBytes); err != nil {
+		return err
 	}
 	held := c.Context()
 	bounded, cancel := within(ctx, held)

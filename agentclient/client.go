@@ -50,6 +50,7 @@ type Config struct {
 type Client struct {
 	conn     *failover.Conn
 	log      *slog.Logger
+	format   *storeFormat
 	claims   tenurev1.ClaimServiceClient
 	members  tenurev1.MemberServiceClient
 	agents   tenurev1.AgentServiceClient
@@ -74,7 +75,9 @@ func New(config Config) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	conn, err := failover.New(slices.Clone(config.Endpoints), slices.Concat(dialDefaults(), credentials, config.warningOptions(), config.DialOptions))
+	format := &storeFormat{}
+	own := append(dialDefaults(), grpc.WithChainUnaryInterceptor(format.intercept))
+	conn, err := failover.New(slices.Clone(config.Endpoints), slices.Concat(own, credentials, config.warningOptions(), config.DialOptions))
 	if err != nil {
 		return nil, err
 	}
@@ -84,6 +87,7 @@ func New(config Config) (*Client, error) {
 	return &Client{
 		conn:     conn,
 		log:      config.Logger,
+		format:   format,
 		claims:   tenurev1.NewClaimServiceClient(conn),
 		members:  tenurev1.NewMemberServiceClient(conn),
 		agents:   tenurev1.NewAgentServiceClient(conn),

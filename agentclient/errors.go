@@ -31,6 +31,7 @@ var (
 	ErrStoreFull       error = api.Errorf(api.ReasonStoreFull, "the store is full")
 	ErrRateLimited     error = api.Errorf(api.ReasonRateLimited, "the caller is too fast, or the server too busy; try again later")
 	ErrQuotaExceeded   error = api.Errorf(api.ReasonQuotaExceeded, "the agent or the server has reached a limit")
+	ErrFormatTooOld    error = api.Errorf(api.ReasonFormatTooOld, "the store's format is too old for a field of the request")
 	// ErrUnavailable says that no server, or no store behind one, answered. A write may have happened.
 	ErrUnavailable error = api.Errorf(api.ReasonStoreUnavailable, "no server answered")
 )

@@ -27,7 +27,7 @@ type Facts struct {
 func (c *Client) ReportObjects(ctx context.Context, objects []Facts) error {
 	items := make([]*tenurev1.ReportObjectsRequest_Item, len(objects))
 	for i, f := range objects {
-		if err := f.Object.Validate(); err != nil {
+		if err := f.Object.ValidatePlain(); err != nil {
 			return fmt.Errorf("objects[%d]: %w", i, err)
 		}
 		items[i] = &tenurev1.ReportObjectsRequest_Item{
@@ -55,7 +55,7 @@ type Gone struct {
 func (c *Client) ForgetObjects(ctx context.Context, objects []Gone) error {
 	items := make([]*tenurev1.ForgetObjectsRequest_Item, len(objects))
 	for i, g := range objects {
-		if err := g.Object.Validate(); err != nil {
+		if err := g.Object.ValidatePlain(); err != nil {
 			return fmt.Errorf("objects[%d]: %w", i, err)
 		}
 		items[i] = &tenurev1.ForgetObjectsRequest_Item{Object: g.Object.Proto(), Uid: g.UID, Version: g.Version}

@@ -30,6 +30,13 @@ func WithConfig(config *structpb.Struct) AcquireOption {
 	return func(w *want) { w.Item.Config = config }
 }
 
+// ShardKey keeps the claim with the member that has the agent's other claims with this key. It
+// is refused unless the claim is shared out: the agent is SHARDED, and the claim [Sticky] or a policy's.
+func ShardKey(key string) AcquireOption { return func(w *want) { w.Item.ShardKey = key } }
+
+// Weight sets what the claim counts for in a member's share: from 1, the default, to 1,000,000.
+func Weight(weight int32) AcquireOption { return func(w *want) { w.Item.Weight = weight } }
+
 // Wait waits up to d for an object that another has. It may exceed the server's limit for one call.
 func Wait(d time.Duration) AcquireOption { return func(w *want) { w.wait = d } }
 
@@ -68,6 +75,9 @@ func (w *want) validate() error {
 		return err
 	}
 	if err := api.ValidateText("source", w.Item.GetSource(), api.MaxSourceBytes); err != nil {
+		return err
+	}
+	if err := api.ValidateText("shardKey", w.Item.GetShardKey(), api.MaxShardKeyBytes); err != nil {
 		return err
 	}
 	if w.wait < 0 {

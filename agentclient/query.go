@@ -23,6 +23,8 @@ type ClaimFilter struct {
 	Reported  *bool      // if set, only objects that are reported to exist, or that are not
 
 	NameContains string // part of the object's name, in any letter case
+	Aspect       string
+	PlainOnly    bool // leaves out the claims on aspects, unless Aspect names one
 }
 
 // GetClaim returns an object's claim as of now, which is FREE if the object is unknown.
@@ -50,7 +52,7 @@ func (c *Client) ListClaims(ctx context.Context, filter ClaimFilter) iter.Seq2[*
 			Agent: filter.Agent, MemberUid: filter.MemberUID, State: filter.State, Reason: filter.Reason,
 			Cluster: filter.Cluster, Group: filter.Group, Kind: filter.Kind, Namespace: filter.Namespace,
 			Policy: filter.Policy.Proto(), Pending: filter.Pending, Reported: filter.Reported, NameContains: filter.NameContains,
-			PageSize: api.MaxPageSize, PageToken: token,
+			Aspect: filter.Aspect, WithAspects: !filter.PlainOnly, PageSize: api.MaxPageSize, PageToken: token,
 		})
 		return reply.GetClaims(), reply.GetNextPageToken(), err
 	})
@@ -85,7 +87,7 @@ func (c *Client) GetAgent(ctx context.Context, name string) (*tenurev1.Agent, er
 
 // Status sums up the store. It lists the named agents, with their members' shares, or else the 100 most notable.
 func (c *Client) Status(ctx context.Context, agents ...string) (*tenurev1.Status, error) {
-	reply, err := read(ctx, c, tenurev1.NewStoreServiceClient(c.conn).GetStatus, &tenurev1.GetStatusRequest{Agents: agents})
+	reply, err := read(ctx, c, tenurev1.NewStoreServiceClient(c.conn).GetStatus, &tenurev1.GetStatusRequest{Agents: agents, WithAspects: true})
 	return reply.GetStatus(), err
 }
 
@@ -103,7 +105,7 @@ func (c *Client) ListConflicts(ctx context.Context, filter ConflictFilter) iter.
 	}
 	return pages(func(token string) ([]*tenurev1.Conflict, string, error) {
 		reply, err := read(ctx, c, c.claims.ListConflicts, &tenurev1.ListConflictsRequest{
-			Agent: filter.Agent, Object: object, PageSize: api.MaxPageSize, PageToken: token,
+			Agent: filter.Agent, Object: object, WithAspects: true, PageSize: api.MaxPageSize, PageToken: token,
 		})
 		return reply.GetConflicts(), reply.GetNextPageToken(), err
 	})

@@ -30,7 +30,7 @@ func (m *Member) register(ctx context.Context) (*registration, error) {
 	defer cancel()
 	request := &tenurev1.RegisterRequest{
 		Agent: m.config.Agent, Name: m.config.Name, Ttl: durationpb.New(m.config.TTL), Report: m.report.Load(), RequestId: rand.Text(),
-		Mode: m.config.Mode, Priority: m.config.Priority, External: m.config.External,
+		Mode: m.config.Mode, Priority: m.config.Priority, External: m.config.External, KnowsAspects: true,
 	}
 	backoff := retry.Backoff{Max: time.Second}
 	waitsForName := false
@@ -42,6 +42,7 @@ func (m *Member) register(ctx context.Context) (*registration, error) {
 			return err
 		})
 		if err == nil {
+			m.client.format.note(reply.GetFormat())
 			conn := newMemberConn(ctx, m.client, m.log, m.config.Agent, reply.GetMember(), sent)
 			conn.log.InfoContext(ctx, "registered", "ttl", conn.lease.ttl)
 			r := newRegistration(conn, m.config, newReporter(&m.report, request.GetReport()))

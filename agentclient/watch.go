@@ -76,12 +76,17 @@ func (c *Client) followClaims(
 	open := func(ctx context.Context, conn grpc.ClientConnInterface) (grpc.ServerStreamingClient[tenurev1.WatchClaimsResponse], error) {
 		fresh = cursor == ""
 		configs = nil
-		return tenurev1.NewClaimServiceClient(conn).WatchClaims(ctx, &tenurev1.WatchClaimsRequest{
+		request := &tenurev1.WatchClaimsRequest{
 			Agent: filter.Agent, MemberUid: filter.MemberUID, State: filter.State, Reason: filter.Reason,
 			Cluster: filter.Cluster, Group: filter.Group, Kind: filter.Kind, Namespace: filter.Namespace,
 			Policy: filter.Policy.Proto(), Pending: filter.Pending, Reported: filter.Reported, NameContains: filter.NameContains,
+			Aspect: filter.Aspect, WithAspects: !filter.PlainOnly,
 			Cursor: cursor, NumberConfigs: true, Quiet: options.quiet, WithMember: options.withMember,
-		})
+		}
+		if err := c.format.require(ctx, conn, newFieldIn(request)); err != nil {
+			return nil, err
+		}
+		return tenurev1.NewClaimServiceClient(conn).WatchClaims(ctx, request)
 	}
 	err := keepStreaming(ctx, c, open, options, func(message *tenurev1.WatchClaimsResponse) bool {
 		for _, event := range message.GetEvents() {

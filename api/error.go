@@ -132,3 +132,9 @@ func fromStatus(s *status.Status) (*Error, bool) {
 	}
 	return e, true
 }
+
+// FormatTooOld refuses a field that a store in format 1 cannot keep.
+func FormatTooOld(field string) *Error {
+	return &Error{Reason: ReasonFormatTooOld, Field: field, Message: field + " needs a store in format 2, and this one is in format 1; " +
+		"upgrade every server, run them without --keep-format, and wait a minute"}
+}

@@ -8,6 +8,7 @@ const (
 	MaxNameBytes       = 253
 	MaxObjectPartBytes = 1024
 	MaxMessageBytes    = 1024
+	MaxShardKeyBytes   = 1024
 	MaxSourceBytes     = 2048
 )
 
@@ -17,7 +18,7 @@ const (
 	MaxTTL          = time.Hour
 	DefaultTTL      = 15 * time.Second
 	MaxWait         = 5 * time.Minute
-	MaxAgentTimeout = 24 * time.Hour // drainTimeout and notReadyAfter
+	MaxAgentTimeout = 24 * time.Hour // each of an agent's durations
 	MaxFreeze       = 365 * 24 * time.Hour
 )
 
@@ -35,6 +36,9 @@ const (
 	DefaultPageSize = 100
 	MaxPageSize     = 1000
 )
+
+// MaxWeight is the most that one claim can count for in a share.
+const MaxWeight = 1_000_000
 
 // MaxResponseBytes is the size of message that a client should accept. Pages and
 // watch messages stay below gRPC's default of 4 MiB, but the reply to a batch

@@ -25,16 +25,22 @@ type Object struct {
 	Kind      string // in any letter case
 	Namespace string
 	Name      string
+	// Aspect, a lower-case DNS label, names one side of the object that is claimed by itself. It is empty for the plain object.
+	Aspect string
 }
 
 // ObjectFromProto converts an object from its wire form, which may be nil.
 func ObjectFromProto(o *tenurev1.Object) Object {
-	return Object{Cluster: o.GetCluster(), Group: o.GetGroup(), Kind: o.GetKind(), Namespace: o.GetNamespace(), Name: o.GetName()}
+	return Object{Cluster: o.GetCluster(), Group: o.GetGroup(), Kind: o.GetKind(), Namespace: o.GetNamespace(), Name: o.GetName(), Aspect: o.GetAspect()}
 }
 
 // Proto converts the object to its wire form.
 func (o Object) Proto() *tenurev1.Object {
-	return &tenurev1.Object{Cluster: o.Cluster, Group: o.Group, Kind: o.Kind, Namespace: o.Namespace, Name: o.Name}
+	wire := &tenurev1.Object{Cluster: o.Cluster, Group: o.Group, Kind: o.Kind, Namespace: o.Namespace, Name: o.Name}
+	if o.Aspect != "" {
+		wire.Aspect = new(o.Aspect)
+	}
+	return wire
 }
 
 // Canonical returns the one spelling that all ways to write this object share.
@@ -50,7 +56,7 @@ func (o Object) Canonical() Object {
 }
 
 // String writes the object for people, as in "Deployment.apps/prod/web", with
-// "@cluster" after it unless that is the default.
+// "#aspect" after it if it has one, and "@cluster" unless that is the default.
 //
 // No two objects are written alike. A namespace or a name that could be taken for
 // two parts is in quotes. A kind that holds a dot or a slash is percent-encoded
@@ -64,9 +70,12 @@ func (o Object) String() string {
 		s += "." + c.Group
 	}
 	if o.Namespace != "" {
-		s += "/" + quoteIfHolds(o.Namespace, "/@") + "/" + quoteIfHolds(o.Name, "@")
+		s += "/" + quoteIfHolds(o.Namespace, "/@") + "/" + quoteIfHolds(o.Name, "#@")
 	} else {
-		s += "/" + quoteIfHolds(o.Name, "/@")
+		s += "/" + quoteIfHolds(o.Name, "/#@")
+	}
+	if o.Aspect != "" {
+		s += "#" + o.Aspect
 	}
 	if c.Cluster != DefaultCluster {
 		s += "@" + o.Cluster
@@ -101,7 +110,26 @@ func (o Object) Validate() error {
 	if err := validateFolded("object.kind", o.Kind); err != nil {
 		return err
 	}
+	if err := ValidateAspect("object.aspect", o.Aspect); err != nil {
+		return err
+	}
 	return ValidateGroup("object.group", o.Group)
+}
+
+// ValidatePlain is [Object.Validate] for a report, which cannot be about an aspect.
+func (o Object) ValidatePlain() error {
+	if o.Aspect != "" {
+		return Invalid("object.aspect", "cannot be given, because reports are about the plain object; leave it out")
+	}
+	return o.Validate()
+}
+
+// ValidateAspect checks that aspect is empty or a lower-case DNS label. An error blames field.
+func ValidateAspect(field, aspect string) error {
+	if aspect == "" {
+		return nil
+	}
+	return validateLabel(field, aspect, "backup")
 }
 
 var apiVersion = regexp.MustCompile(`^(?i)v[0-9]+((alpha|beta)[0-9]+)?$`)

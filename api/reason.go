@@ -22,6 +22,7 @@ const (
 	ReasonModeMismatch     Reason = "MODE_MISMATCH"
 	ReasonPolicyOwned      Reason = "POLICY_OWNED"
 	ReasonAgentInUse       Reason = "AGENT_IN_USE"
+	ReasonFormatTooOld     Reason = "FORMAT_TOO_OLD"
 	ReasonNotFound         Reason = "NOT_FOUND"
 	ReasonCursorExpired    Reason = "CURSOR_EXPIRED"
 	ReasonRateLimited      Reason = "RATE_LIMITED"
@@ -44,7 +45,7 @@ func (r Reason) Code() codes.Code {
 		return codes.Aborted
 	case ReasonMemberNameInUse:
 		return codes.AlreadyExists
-	case ReasonLeaseEnded, ReasonMemberPaused, ReasonModeMismatch, ReasonPolicyOwned, ReasonAgentInUse:
+	case ReasonLeaseEnded, ReasonMemberPaused, ReasonModeMismatch, ReasonPolicyOwned, ReasonAgentInUse, ReasonFormatTooOld:
 		return codes.FailedPrecondition
 	case ReasonNotFound:
 		return codes.NotFound

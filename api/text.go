@@ -11,13 +11,17 @@ func ValidateAgentName(field, name string) error {
 	if name == "" {
 		return Invalid(field, "is required; give a lower-case DNS label such as \"sync-eu\"")
 	}
+	return validateLabel(field, name, "sync-eu")
+}
+
+func validateLabel(field, name, example string) error {
 	if len(name) > MaxAgentNameBytes {
 		return tooLong(field, len(name), MaxAgentNameBytes)
 	}
 	for i, c := range []byte(name) {
 		inner := i > 0 && i < len(name)-1
 		if (c < 'a' || c > 'z') && (c < '0' || c > '9') && (c != '-' || !inner) {
-			return Invalid(field, "%q is not a lower-case DNS label; use a-z, 0-9 and inner hyphens, as in \"sync-eu\"", name)
+			return Invalid(field, "%q is not a lower-case DNS label; use a-z, 0-9 and inner hyphens, as in %q", name, example)
 		}
 	}
 	return nil

@@ -84,6 +84,9 @@ func (d *draft) entryOf(key Key, kv *mvccpb.KeyValue) (e *Entry, err error) {
 		same := *d.last
 		same.Key = key
 		same.Revision = kv.ModRevision
+		if !same.keyed {
+			same.findBucket("")
+		}
 		return &same, nil
 	}
 	d.last, err = entryOf(key, kv)

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	storev1 "github.com/tenure-cp/tenure/gen/tenure/store/v1"
+	"github.com/tenure-cp/tenure/store/internal/index"
 	"github.com/tenure-cp/tenure/store/storeinfo"
 )
 
@@ -31,6 +32,10 @@ type Entry struct {
 	summary unique.Handle[Summary]
 	since   int64 // when it last changed hands or was forgotten, in Unix milliseconds
 	drain   *drainClock
+
+	weight int32
+	bucket storeinfo.Bucket // known only if the claim is durable
+	keyed  bool             // it has a shard key, which few do, so that is decoded when it is needed
 }
 
 // drainClock times a drain from when this replica saw it committed. That is after it began, so
@@ -47,6 +52,8 @@ func newEntry(key Key, value []byte, revision int64) (*Entry, error) {
 		return nil, fmt.Errorf("decode %q: %w", key, err)
 	}
 	e := &Entry{Key: key, Revision: revision, value: value, summary: unique.Make(Summarize(&r))}
+	e.weight, e.keyed = storeinfo.Weight(&r), r.ShardKey != ""
+	e.findBucket(r.ShardKey)
 	if n := len(r.History); n > 0 {
 		e.since = r.History[n-1].GetTime()
 	}
@@ -66,12 +73,21 @@ func entryOf(key Key, kv *mvccpb.KeyValue) (e *Entry, err error) {
 	return e, err
 }
 
-// summaryHandle is the zero handle for a nil entry.
-func (e *Entry) summaryHandle() unique.Handle[Summary] {
-	if e == nil {
-		return unique.Handle[Summary]{}
+func (e *Entry) findBucket(shardKey string) {
+	if storeinfo.Durable(e.Summary()) {
+		e.bucket = storeinfo.BucketOf(e.Key.Object(), shardKey)
 	}
-	return e.summary
+}
+
+// Bucket returns the bucket of a sticky claim or a policy's.
+func (e *Entry) Bucket() storeinfo.Bucket { return e.bucket }
+
+// counted is the zero value for a nil entry.
+func (e *Entry) counted() index.Counted[Summary] {
+	if e == nil {
+		return index.Counted[Summary]{}
+	}
+	return index.Counted[Summary]{Summary: e.summary, Weight: e.weight}
 }
 
 // DrainOverdue reports whether the record has been draining for longer than its timeout.

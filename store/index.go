@@ -8,25 +8,27 @@ import (
 
 // objectIndex has the objects' records, and the ways to find them.
 type objectIndex struct {
-	all      *btree.BTreeG[*Entry]
-	hint     *btree.PathHint      // where the last write went, since the keys of a batch tend to be close
-	byAgent  index.Groups[*Entry] // under its owner, and under its successor
-	draining index.Groups[*Entry] // by holder
-	byPolicy index.Groups[*Entry] // by name alone
-	tally    *index.Tally[Summary]
-	byHolder index.Groups[*Entry]
-	unowned  *btree.BTreeG[*Entry] // the records with no owner and no reporter, oldest first
+	all        *btree.BTreeG[*Entry]
+	hint       *btree.PathHint      // where the last write went, since the keys of a batch tend to be close
+	byAgent    index.Groups[*Entry] // under its owner, and under its successor
+	draining   index.Groups[*Entry] // by holder
+	byPolicy   index.Groups[*Entry] // by name alone
+	tally      *index.Tally[Summary]
+	byHolder   index.Groups[*Entry]
+	byShardKey index.Groups[*Entry]  // by agent, shard key and holder
+	unowned    *btree.BTreeG[*Entry] // the records with no owner and no reporter, oldest first
 }
 
 func newObjectIndex() objectIndex {
 	return objectIndex{
-		all:      index.NewTree(keyOrder),
-		hint:     &btree.PathHint{},
-		byAgent:  index.NewGroups(keyOrder),
-		byHolder: index.NewGroups(keyOrder),
-		draining: index.NewGroups(keyOrder),
-		byPolicy: index.NewGroups(keyOrder),
-		tally:    index.NewTally[Summary](),
+		all:        index.NewTree(keyOrder),
+		hint:       &btree.PathHint{},
+		byAgent:    index.NewGroups(keyOrder),
+		byHolder:   index.NewGroups(keyOrder),
+		draining:   index.NewGroups(keyOrder),
+		byPolicy:   index.NewGroups(keyOrder),
+		byShardKey: index.NewGroups(keyOrder),
+		tally:      index.NewTally[Summary](),
 		unowned: index.NewTree(func(a, b *Entry) bool {
 			return a.since < b.since || a.since == b.since && a.Key < b.Key
 		}),
@@ -38,7 +40,7 @@ func keyOrder(a, b *Entry) bool { return a.Key < b.Key }
 func (x objectIndex) freeze() objectIndex {
 	return objectIndex{
 		all: x.all.Copy(), byAgent: x.byAgent.Freeze(), byHolder: x.byHolder.Freeze(), draining: x.draining.Freeze(), unowned: x.unowned.Copy(),
-		byPolicy: x.byPolicy.Freeze(), tally: x.tally,
+		byPolicy: x.byPolicy.Freeze(), byShardKey: x.byShardKey.Freeze(), tally: x.tally,
 	}
 }
 
@@ -59,7 +61,8 @@ func (x objectIndex) replace(key Key, next *Entry) (prev *Entry) {
 	x.byAgent.Move(prev, index.Names{was.Agent, was.Successor}, next, index.Names{is.Agent, is.Successor})
 	x.byHolder.Move(prev, index.Names{was.HolderUID}, next, index.Names{is.HolderUID})
 	x.byPolicy.Move(prev, index.Names{was.Policy.Name}, next, index.Names{is.Policy.Name})
-	x.tally.Move(prev.summaryHandle(), next.summaryHandle())
+	x.byShardKey.Move(prev, prev.shardKeyGroup(), next, next.shardKeyGroup())
+	x.tally.Move(prev.counted(), next.counted())
 	x.draining.Move(prev, was.drainingHolder(), next, is.drainingHolder())
 	if was.Draining && is.Draining && prev.drain.revision == next.drain.revision {
 		next.drain = prev.drain // a change of successor does not restart the clock

@@ -24,6 +24,9 @@ func ConflictKey(object api.Object, owner, refusedAgent string, reason api.Reaso
 func (k Key) Object() api.Object { return keys.ObjectIn(string(k)) }
 
 // ObjectName returns the name of the object in an [ObjectKey], more cheaply than [Key.Object].
-func (k Key) ObjectName() string { return keys.LastPart(string(k)) }
+func (k Key) ObjectName() string { return keys.Name(string(k)) }
+
+// ObjectAspect does the same for its aspect.
+func (k Key) ObjectAspect() string { return keys.Aspect(string(k)) }
 
 func (k Key) in(dir Key) bool { return keys.In(string(dir), string(k)) }

@@ -111,12 +111,13 @@ func (s *Snapshot) ClaimCount(agent string) int {
 type Count struct {
 	Summary
 	Records int
+	Weight  int64 // their sum
 }
 
 // Tally counts the stored records by summary, in no order. The counts are at least
 // as new as the snapshot.
 func (s *Snapshot) Tally() []Count {
-	return index.Counts(s.objects.tally, func(summary Summary, records int) Count { return Count{summary, records} })
+	return index.Counts(s.objects.tally, func(summary Summary, sum index.Sum) Count { return Count{summary, sum.Records, sum.Weight} })
 }
 
 // Region yields the records in a region. It seeks past those outside, so it costs a

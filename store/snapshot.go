@@ -49,6 +49,12 @@ func (s *Snapshot) Member(uid string) (member *storev1.Member, live bool) {
 	return row.Member, row.Live()
 }
 
+// MemberNamed returns the member that has or last had a name, and whether its lease is alive.
+func (s *Snapshot) MemberNamed(agent, name string) (member *storev1.Member, live bool) {
+	member, _ = s.tables.Members.Get(keys.Member(agent, name))
+	return member, s.Live(member.GetUid())
+}
+
 // Members yields the members, live or not, whose keys come after the given one.
 // An empty agent means any.
 func (s *Snapshot) Members(agent string, after Key) iter.Seq2[Key, *storev1.Member] {

@@ -112,10 +112,11 @@ func (tx *Tx) DeleteRecord(key Key) { tx.delete(string(key)) }
 // PutAgent writes an agent.
 func (tx *Tx) PutAgent(a *storev1.Agent) { tx.put(keys.Agent(a.GetName()), a) }
 
-// DeleteAgent removes an agent and the records of its members.
+// DeleteAgent removes an agent, its placement and the records of its members.
 func (tx *Tx) DeleteAgent(name string) {
 	tx.delete(keys.Agent(name))
 	tx.delete(keys.References(name))
+	tx.delete(keys.Placement(name))
 	tx.txn.Add(commit.Write{Kind: commit.DeletePrefix, Key: keys.MembersOf(name)})
 	tx.txn.Alone = true
 }

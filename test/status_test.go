@@ -46,7 +46,7 @@ func TestStatusSumsUpTheStore(t *testing.T) {
 		if diff := cmp.Diff(want, status(), options); diff != "" {
 			t.Error(diff)
 		}
-		want.Agents, busyStatus.Shares = want.GetAgents()[1:], []*tenurev1.AgentStatus_Share{{MemberUid: busy, Claims: 3}}
+		want.Agents, busyStatus.Shares = want.GetAgents()[1:], []*tenurev1.AgentStatus_Share{{MemberUid: busy, Claims: 3, Weight: 3}}
 		if diff := cmp.Diff(want, status("busy", "nobody", "busy"), options); diff != "" {
 			t.Error(diff)
 		}

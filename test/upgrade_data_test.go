@@ -24,6 +24,11 @@ func fillFormat1(c *client) *tenurev1.Claim {
 	must(c.t, errOf(c.Acquire(c.ctx, &tenurev1.AcquireRequest{MemberUid: dead, Object: object("reserved"), Sticky: true})))
 	c.release(c.acquire(dead, "free"))
 	c.deregister(dead)
+	eventually(c.t, "the lapse is stored, which changes the claim's etag", func() bool {
+		reply, err := tenurev1.NewStoreServiceClient(c.conn).GetStatus(c.ctx, &tenurev1.GetStatusRequest{})
+		must(c.t, err)
+		return reply.GetStatus().GetClaims().GetReserved() == 1
+	})
 
 	must(c.t, errOf(c.ApplyPolicies(c.ctx, &tenurev1.ApplyPoliciesRequest{Policies: []*tenurev1.Policy{
 		{Name: "services", Agent: "gone", Selectors: []*tenurev1.Selector{{Kind: "Service"}}, Config: configOf(10)},

@@ -18,6 +18,9 @@ import (
 // this store had granted by then, so a stamp that is guarded by obj's version never replaces a later
 // holder's. A higher token on obj was copied there, or comes from another store, and is replaced.
 func (f *Fence) admit(ctx context.Context, claim *agentclient.Claim, id agentclient.Object, obj metav1.Object) (marks, error) {
+	if err := checkNotAspectOf(claim, id); err != nil {
+		return nil, err
+	}
 	want := f.marksFor(claim, id)
 	label, owner := f.labelledOwner(obj)
 	if label != "" && owner != f.config.Agent {
@@ -54,6 +57,15 @@ func (f *Fence) admit(ctx context.Context, claim *agentclient.Claim, id agentcli
 	return want, nil
 }
 
+// checkNotAspectOf refuses to mark an object for one of its aspects. It has one set of marks, and each aspect has its own holder.
+func checkNotAspectOf(claim *agentclient.Claim, id agentclient.Object) error {
+	id.Aspect = claim.Object().Aspect
+	if id.Aspect != "" && id.Canonical() == claim.Object().Canonical() {
+		return fmt.Errorf("%w: %s is only an aspect, whose claim fences its children and not the object itself; write that with a plain client", ErrNotOurs, id)
+	}
+	return nil
+}
+
 // wasStamped reports whether a holder has taken obj under a claim of its own. The agent label proves nothing,
 // since the bridge puts it on whatever is claimed. It never adds the token label, and only empties a former owner's.
 func wasStamped(obj metav1.Object) bool {
@@ -64,6 +76,9 @@ func wasStamped(obj metav1.Object) bool {
 
 // admitNew is admit for an object that does not exist yet. Its name is empty if the API server is to make one up.
 func (f *Fence) admitNew(ctx context.Context, claim *agentclient.Claim, id agentclient.Object) (marks, error) {
+	if err := checkNotAspectOf(claim, id); err != nil {
+		return nil, err
+	}
 	want := f.marksFor(claim, id)
 	if want.forChild() && id.Name != "" {
 		if err := f.checkUnclaimed(ctx, id); err != nil {

@@ -32,7 +32,7 @@ func (f *Fence) marksFor(claim *agentclient.Claim, target agentclient.Object) ma
 	m := marks{AgentLabel: f.config.Agent, TokenLabel: strconv.FormatInt(claim.Token(), 10)}
 	if parent := claim.Object().Canonical(); parent != target.Canonical() {
 		// Tokens do not tell parents apart: grants that commit together share one.
-		sum := sha256.Sum256(fmt.Appendf(nil, "%q", []string{parent.Cluster, parent.Group, parent.Kind, parent.Namespace, parent.Name}))
+		sum := sha256.Sum256(fmt.Appendf(nil, "%q%s", []string{parent.Cluster, parent.Group, parent.Kind, parent.Namespace, parent.Name}, parent.Aspect))
 		m[ParentLabel] = hex.EncodeToString(sum[:16])
 	}
 	return m

@@ -24,7 +24,7 @@ var views = []struct {
 	}},
 	{"agents", "#/agents", []string{"autoscaler Single active Healthy 2 of 2 ready 3", "Unhealthy Frozen", "729 held, 96 reserved, 1 draining"}},
 	{"agent", "#/agent?name=sync-eu", []string{
-		"Only 2 of 3 expected members are ready", "Ready Lease alive Active Leader 620 48%", "Not ready Reported unhealthy", "AllMembersReady False",
+		"Only 2 of 3 expected members are ready", "Ready Lease alive Active Leader 620 620 48%", "Not ready Reported unhealthy", "AllMembersReady False",
 	}},
 	{"agent-standby", "#/agent?name=autoscaler", []string{"Paused by member autoscaler-0"}},
 	{"agent-frozen", "#/agent?name=backup", []string{"Frozen. All members are paused, and resume in 4h. Reason: storage migration"}},

@@ -58,7 +58,9 @@ func (m *Machine) Apply(event Event) Effects {
 	case *PreemptionCancelled:
 		m.preemptionCancelled(e)
 	case *UpdateAnswered:
-		m.setTerms(e.Hold, e.Claim)
+		if e.Hold.direct() { // A policy's config is left to the watch, which may be ahead of this reply.
+			m.setTerms(e.Hold, e.Claim)
+		}
 	case *TokenRefused:
 		m.tokenRefused(e)
 	case *ReleaseRequested:

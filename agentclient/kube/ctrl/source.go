@@ -70,7 +70,7 @@ func (g *Guard) followHolds(ctx context.Context, q queue) error {
 
 func (g *Guard) followClaims(ctx context.Context, q queue) error {
 	kind := g.kind.Canonical()
-	filter := agentclient.ClaimFilter{Cluster: kind.Cluster, Group: cmp.Or(kind.Group, api.CoreGroup), Kind: kind.Kind}
+	filter := agentclient.ClaimFilter{Cluster: kind.Cluster, Group: cmp.Or(kind.Group, api.CoreGroup), Kind: kind.Kind, PlainOnly: true}
 	for change, err := range g.member.tenure.WatchClaims(ctx, filter) {
 		if err != nil {
 			return err

@@ -103,7 +103,13 @@ type Agent struct {
 	// The verdicts on its members. Output only.
 	Conditions []*Agent_Condition `protobuf:"bytes,9,rep,name=conditions,proto3" json:"conditions,omitempty"`
 	// The freeze that is in force, if any. Output only.
-	Freeze        *Agent_Freeze `protobuf:"bytes,10,opt,name=freeze,proto3" json:"freeze,omitempty"`
+	Freeze *Agent_Freeze `protobuf:"bytes,10,opt,name=freeze,proto3" json:"freeze,omitempty"`
+	// In a SHARDED agent, how long a member that joins takes nothing from live members. It is first
+	// in line for the share of one that leaves. The default is 0, and the limit 24h.
+	RebalanceDelay *durationpb.Duration `protobuf:"bytes,11,opt,name=rebalance_delay,json=rebalanceDelay,proto3,oneof" json:"rebalance_delay,omitempty"`
+	// In a SHARDED agent, how long the share of a member that leaves stays RESERVED, in case its
+	// name returns or a member with no share joins. The default is 0, and the limit 24h.
+	RejoinGrace   *durationpb.Duration `protobuf:"bytes,12,opt,name=rejoin_grace,json=rejoinGrace,proto3,oneof" json:"rejoin_grace,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -204,6 +210,20 @@ func (x *Agent) GetConditions() []*Agent_Condition {
 func (x *Agent) GetFreeze() *Agent_Freeze {
 	if x != nil {
 		return x.Freeze
+	}
+	return nil
+}
+
+func (x *Agent) GetRebalanceDelay() *durationpb.Duration {
+	if x != nil {
+		return x.RebalanceDelay
+	}
+	return nil
+}
+
+func (x *Agent) GetRejoinGrace() *durationpb.Duration {
+	if x != nil {
+		return x.RejoinGrace
 	}
 	return nil
 }
@@ -955,7 +975,7 @@ var File_tenure_v1_agent_proto protoreflect.FileDescriptor
 
 const file_tenure_v1_agent_proto_rawDesc = "" +
 	"\n" +
-	"\x15tenure/v1/agent.proto\x12\ttenure.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa9\x06\n" +
+	"\x15tenure/v1/agent.proto\x12\ttenure.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xda\a\n" +
 	"\x05Agent\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04etag\x18\x02 \x01(\tR\x04etag\x12;\n" +
@@ -970,7 +990,9 @@ const file_tenure_v1_agent_proto_rawDesc = "" +
 	"conditions\x18\t \x03(\v2\x1a.tenure.v1.Agent.ConditionR\n" +
 	"conditions\x12/\n" +
 	"\x06freeze\x18\n" +
-	" \x01(\v2\x17.tenure.v1.Agent.FreezeR\x06freeze\x1ai\n" +
+	" \x01(\v2\x17.tenure.v1.Agent.FreezeR\x06freeze\x12G\n" +
+	"\x0frebalance_delay\x18\v \x01(\v2\x19.google.protobuf.DurationH\x00R\x0erebalanceDelay\x88\x01\x01\x12A\n" +
+	"\frejoin_grace\x18\f \x01(\v2\x19.google.protobuf.DurationH\x01R\vrejoinGrace\x88\x01\x01\x1ai\n" +
 	"\tCondition\x12\x12\n" +
 	"\x04type\x18\x01 \x01(\tR\x04type\x12\x16\n" +
 	"\x06status\x18\x02 \x01(\tR\x06status\x12\x16\n" +
@@ -986,7 +1008,9 @@ const file_tenure_v1_agent_proto_rawDesc = "" +
 	"\n" +
 	"ALL_ACTIVE\x10\x01\x12\x11\n" +
 	"\rSINGLE_ACTIVE\x10\x02\x12\v\n" +
-	"\aSHARDED\x10\x03\"`\n" +
+	"\aSHARDED\x10\x03B\x12\n" +
+	"\x10_rebalance_delayB\x0f\n" +
+	"\r_rejoin_grace\"`\n" +
 	"\x11ApplyAgentRequest\x12&\n" +
 	"\x05agent\x18\x01 \x01(\v2\x10.tenure.v1.AgentR\x05agent\x12#\n" +
 	"\rvalidate_only\x18\x02 \x01(\bR\fvalidateOnly\"<\n" +
@@ -1070,31 +1094,33 @@ var file_tenure_v1_agent_proto_depIdxs = []int32{
 	17, // 3: tenure.v1.Agent.drain_timeout:type_name -> google.protobuf.Duration
 	14, // 4: tenure.v1.Agent.conditions:type_name -> tenure.v1.Agent.Condition
 	15, // 5: tenure.v1.Agent.freeze:type_name -> tenure.v1.Agent.Freeze
-	1,  // 6: tenure.v1.ApplyAgentRequest.agent:type_name -> tenure.v1.Agent
-	1,  // 7: tenure.v1.ApplyAgentResponse.agent:type_name -> tenure.v1.Agent
-	1,  // 8: tenure.v1.GetAgentResponse.agent:type_name -> tenure.v1.Agent
-	1,  // 9: tenure.v1.ListAgentsResponse.agents:type_name -> tenure.v1.Agent
-	17, // 10: tenure.v1.FreezeAgentRequest.duration:type_name -> google.protobuf.Duration
-	1,  // 11: tenure.v1.FreezeAgentResponse.agent:type_name -> tenure.v1.Agent
-	1,  // 12: tenure.v1.ResumeAgentResponse.agent:type_name -> tenure.v1.Agent
-	16, // 13: tenure.v1.Agent.Freeze.end_time:type_name -> google.protobuf.Timestamp
-	2,  // 14: tenure.v1.AgentService.ApplyAgent:input_type -> tenure.v1.ApplyAgentRequest
-	4,  // 15: tenure.v1.AgentService.GetAgent:input_type -> tenure.v1.GetAgentRequest
-	6,  // 16: tenure.v1.AgentService.ListAgents:input_type -> tenure.v1.ListAgentsRequest
-	8,  // 17: tenure.v1.AgentService.DeleteAgent:input_type -> tenure.v1.DeleteAgentRequest
-	10, // 18: tenure.v1.AgentService.FreezeAgent:input_type -> tenure.v1.FreezeAgentRequest
-	12, // 19: tenure.v1.AgentService.ResumeAgent:input_type -> tenure.v1.ResumeAgentRequest
-	3,  // 20: tenure.v1.AgentService.ApplyAgent:output_type -> tenure.v1.ApplyAgentResponse
-	5,  // 21: tenure.v1.AgentService.GetAgent:output_type -> tenure.v1.GetAgentResponse
-	7,  // 22: tenure.v1.AgentService.ListAgents:output_type -> tenure.v1.ListAgentsResponse
-	9,  // 23: tenure.v1.AgentService.DeleteAgent:output_type -> tenure.v1.DeleteAgentResponse
-	11, // 24: tenure.v1.AgentService.FreezeAgent:output_type -> tenure.v1.FreezeAgentResponse
-	13, // 25: tenure.v1.AgentService.ResumeAgent:output_type -> tenure.v1.ResumeAgentResponse
-	20, // [20:26] is the sub-list for method output_type
-	14, // [14:20] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	17, // 6: tenure.v1.Agent.rebalance_delay:type_name -> google.protobuf.Duration
+	17, // 7: tenure.v1.Agent.rejoin_grace:type_name -> google.protobuf.Duration
+	1,  // 8: tenure.v1.ApplyAgentRequest.agent:type_name -> tenure.v1.Agent
+	1,  // 9: tenure.v1.ApplyAgentResponse.agent:type_name -> tenure.v1.Agent
+	1,  // 10: tenure.v1.GetAgentResponse.agent:type_name -> tenure.v1.Agent
+	1,  // 11: tenure.v1.ListAgentsResponse.agents:type_name -> tenure.v1.Agent
+	17, // 12: tenure.v1.FreezeAgentRequest.duration:type_name -> google.protobuf.Duration
+	1,  // 13: tenure.v1.FreezeAgentResponse.agent:type_name -> tenure.v1.Agent
+	1,  // 14: tenure.v1.ResumeAgentResponse.agent:type_name -> tenure.v1.Agent
+	16, // 15: tenure.v1.Agent.Freeze.end_time:type_name -> google.protobuf.Timestamp
+	2,  // 16: tenure.v1.AgentService.ApplyAgent:input_type -> tenure.v1.ApplyAgentRequest
+	4,  // 17: tenure.v1.AgentService.GetAgent:input_type -> tenure.v1.GetAgentRequest
+	6,  // 18: tenure.v1.AgentService.ListAgents:input_type -> tenure.v1.ListAgentsRequest
+	8,  // 19: tenure.v1.AgentService.DeleteAgent:input_type -> tenure.v1.DeleteAgentRequest
+	10, // 20: tenure.v1.AgentService.FreezeAgent:input_type -> tenure.v1.FreezeAgentRequest
+	12, // 21: tenure.v1.AgentService.ResumeAgent:input_type -> tenure.v1.ResumeAgentRequest
+	3,  // 22: tenure.v1.AgentService.ApplyAgent:output_type -> tenure.v1.ApplyAgentResponse
+	5,  // 23: tenure.v1.AgentService.GetAgent:output_type -> tenure.v1.GetAgentResponse
+	7,  // 24: tenure.v1.AgentService.ListAgents:output_type -> tenure.v1.ListAgentsResponse
+	9,  // 25: tenure.v1.AgentService.DeleteAgent:output_type -> tenure.v1.DeleteAgentResponse
+	11, // 26: tenure.v1.AgentService.FreezeAgent:output_type -> tenure.v1.FreezeAgentResponse
+	13, // 27: tenure.v1.AgentService.ResumeAgent:output_type -> tenure.v1.ResumeAgentResponse
+	22, // [22:28] is the sub-list for method output_type
+	16, // [16:22] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_tenure_v1_agent_proto_init() }
@@ -1102,6 +1128,7 @@ func file_tenure_v1_agent_proto_init() {
 	if File_tenure_v1_agent_proto != nil {
 		return
 	}
+	file_tenure_v1_agent_proto_msgTypes[0].OneofWrappers = []any{}
 	file_tenure_v1_agent_proto_msgTypes[9].OneofWrappers = []any{}
 	file_tenure_v1_agent_proto_msgTypes[14].OneofWrappers = []any{}
 	type x struct{}

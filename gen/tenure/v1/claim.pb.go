@@ -222,7 +222,11 @@ type Claim struct {
 	Reported bool `protobuf:"varint,18,opt,name=reported,proto3" json:"reported,omitempty"`
 	// Set only in a reply or a stream that asked for number_configs, on a claim that has a config. If config is set too,
 	// keep it under this number, and forget those with higher numbers. Otherwise the config is the one with this number.
-	ConfigNumber  *int32 `protobuf:"varint,19,opt,name=config_number,json=configNumber,proto3,oneof" json:"config_number,omitempty"`
+	ConfigNumber *int32 `protobuf:"varint,19,opt,name=config_number,json=configNumber,proto3,oneof" json:"config_number,omitempty"`
+	// Keeps it with the member that has the agent's other shared-out claims with this key.
+	ShardKey *string `protobuf:"bytes,20,opt,name=shard_key,json=shardKey,proto3,oneof" json:"shard_key,omitempty"`
+	// What it counts for in a share. Set if it is shared out, or was given a weight.
+	Weight        *int32 `protobuf:"varint,21,opt,name=weight,proto3,oneof" json:"weight,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -386,6 +390,20 @@ func (x *Claim) GetReported() bool {
 func (x *Claim) GetConfigNumber() int32 {
 	if x != nil && x.ConfigNumber != nil {
 		return *x.ConfigNumber
+	}
+	return 0
+}
+
+func (x *Claim) GetShardKey() string {
+	if x != nil && x.ShardKey != nil {
+		return *x.ShardKey
+	}
+	return ""
+}
+
+func (x *Claim) GetWeight() int32 {
+	if x != nil && x.Weight != nil {
+		return *x.Weight
 	}
 	return 0
 }
@@ -623,8 +641,7 @@ var File_tenure_v1_claim_proto protoreflect.FileDescriptor
 
 const file_tenure_v1_claim_proto_rawDesc = "" +
 	"\n" +
-	"\x15tenure/v1/claim.proto\x12\ttenure.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16tenure/v1/object.proto\x1a\x16tenure/v1/policy.proto\"\xaf\n" +
-	"\n" +
+	"\x15tenure/v1/claim.proto\x12\ttenure.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16tenure/v1/object.proto\x1a\x16tenure/v1/policy.proto\"\x87\v\n" +
 	"\x05Claim\x12)\n" +
 	"\x06object\x18\x01 \x01(\v2\x11.tenure.v1.ObjectR\x06object\x12,\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x16.tenure.v1.Claim.StateR\x05state\x12/\n" +
@@ -647,7 +664,9 @@ const file_tenure_v1_claim_proto_rawDesc = "" +
 	"\x06policy\x18\x10 \x01(\v2\x15.tenure.v1.PolicyNameR\x06policy\x12\x18\n" +
 	"\apending\x18\x11 \x01(\bR\apending\x12\x1a\n" +
 	"\breported\x18\x12 \x01(\bR\breported\x12(\n" +
-	"\rconfig_number\x18\x13 \x01(\x05H\x01R\fconfigNumber\x88\x01\x01\x1a\xb6\x01\n" +
+	"\rconfig_number\x18\x13 \x01(\x05H\x01R\fconfigNumber\x88\x01\x01\x12 \n" +
+	"\tshard_key\x18\x14 \x01(\tH\x02R\bshardKey\x88\x01\x01\x12\x1b\n" +
+	"\x06weight\x18\x15 \x01(\x05H\x03R\x06weight\x88\x01\x01\x1a\xb6\x01\n" +
 	"\x06Change\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12/\n" +
 	"\x06reason\x18\x02 \x01(\x0e2\x17.tenure.v1.Claim.ReasonR\x06reason\x12\x14\n" +
@@ -684,7 +703,10 @@ const file_tenure_v1_claim_proto_rawDesc = "" +
 	"\x11NO_POLICY_MATCHES\x10\f\x12\r\n" +
 	"\tFORGOTTEN\x10\rB\b\n" +
 	"\x06_tokenB\x10\n" +
-	"\x0e_config_number\"\xd7\x01\n" +
+	"\x0e_config_numberB\f\n" +
+	"\n" +
+	"_shard_keyB\t\n" +
+	"\a_weight\"\xd7\x01\n" +
 	"\bConflict\x12)\n" +
 	"\x06object\x18\x01 \x01(\v2\x11.tenure.v1.ObjectR\x06object\x12\x14\n" +
 	"\x05owner\x18\x02 \x01(\tR\x05owner\x12#\n" +

@@ -95,7 +95,11 @@ type AcquireRequest struct {
 	Wait *durationpb.Duration `protobuf:"bytes,7,opt,name=wait,proto3" json:"wait,omitempty"`
 	// Take the object from a policy, or from a claim of strictly lower priority. While its holder drains the call gets
 	// CLAIM_DRAINING, and the request stands until the caller cancels it, is paused or dies.
-	Preempt       bool `protobuf:"varint,8,opt,name=preempt,proto3" json:"preempt,omitempty"`
+	Preempt bool `protobuf:"varint,8,opt,name=preempt,proto3" json:"preempt,omitempty"`
+	// Keep the claim with the member that has the agent's other claims with this key. Only a claim that is shared out takes one.
+	ShardKey string `protobuf:"bytes,9,opt,name=shard_key,json=shardKey,proto3" json:"shard_key,omitempty"`
+	// What the claim counts for in a share: 1 by default, and at most 1,000,000.
+	Weight        int32 `protobuf:"varint,10,opt,name=weight,proto3" json:"weight,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -184,6 +188,20 @@ func (x *AcquireRequest) GetPreempt() bool {
 		return x.Preempt
 	}
 	return false
+}
+
+func (x *AcquireRequest) GetShardKey() string {
+	if x != nil {
+		return x.ShardKey
+	}
+	return ""
+}
+
+func (x *AcquireRequest) GetWeight() int32 {
+	if x != nil {
+		return x.Weight
+	}
+	return 0
 }
 
 // AcquireResponse carries the grant.
@@ -594,7 +612,11 @@ type UpdateClaimRequest struct {
 	// Replaces the priority.
 	Priority *int32 `protobuf:"varint,5,opt,name=priority,proto3,oneof" json:"priority,omitempty"`
 	// Makes the claim sticky or plain. A claim with a source cannot be made plain.
-	Sticky        *bool `protobuf:"varint,6,opt,name=sticky,proto3,oneof" json:"sticky,omitempty"`
+	Sticky *bool `protobuf:"varint,6,opt,name=sticky,proto3,oneof" json:"sticky,omitempty"`
+	// Replaces the shard key, or removes it if empty. The claim drains if it then belongs with another member.
+	ShardKey *string `protobuf:"bytes,7,opt,name=shard_key,json=shardKey,proto3,oneof" json:"shard_key,omitempty"`
+	// Replaces the weight.
+	Weight        *int32 `protobuf:"varint,8,opt,name=weight,proto3,oneof" json:"weight,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -669,6 +691,20 @@ func (x *UpdateClaimRequest) GetSticky() bool {
 		return *x.Sticky
 	}
 	return false
+}
+
+func (x *UpdateClaimRequest) GetShardKey() string {
+	if x != nil && x.ShardKey != nil {
+		return *x.ShardKey
+	}
+	return ""
+}
+
+func (x *UpdateClaimRequest) GetWeight() int32 {
+	if x != nil && x.Weight != nil {
+		return *x.Weight
+	}
+	return 0
 }
 
 // UpdateClaimResponse carries the claim.
@@ -1279,7 +1315,11 @@ type ListClaimsRequest struct {
 	// Only objects whose name contains this text, in any letter case.
 	NameContains string `protobuf:"bytes,13,opt,name=name_contains,json=nameContains,proto3" json:"name_contains,omitempty"`
 	// Only objects that are reported to exist or, if false, that are not.
-	Reported      *bool `protobuf:"varint,14,opt,name=reported,proto3,oneof" json:"reported,omitempty"`
+	Reported *bool `protobuf:"varint,14,opt,name=reported,proto3,oneof" json:"reported,omitempty"`
+	// Only claims on this aspect.
+	Aspect string `protobuf:"bytes,15,opt,name=aspect,proto3" json:"aspect,omitempty"`
+	// Include claims on aspects. Without it or aspect, there are only those on plain objects.
+	WithAspects   bool `protobuf:"varint,16,opt,name=with_aspects,json=withAspects,proto3" json:"with_aspects,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1412,6 +1452,20 @@ func (x *ListClaimsRequest) GetReported() bool {
 	return false
 }
 
+func (x *ListClaimsRequest) GetAspect() string {
+	if x != nil {
+		return x.Aspect
+	}
+	return ""
+}
+
+func (x *ListClaimsRequest) GetWithAspects() bool {
+	if x != nil {
+		return x.WithAspects
+	}
+	return false
+}
+
 // ListClaimsResponse is one page of claims.
 type ListClaimsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1502,7 +1556,11 @@ type WatchClaimsRequest struct {
 	// Allow 30 seconds of silence. It is for a caller that has another way to notice a dead server, such as heartbeats.
 	Quiet bool `protobuf:"varint,15,opt,name=quiet,proto3" json:"quiet,omitempty"`
 	// Also send the member that member_uid names, so that a member needs only this one watch.
-	WithMember    bool `protobuf:"varint,16,opt,name=with_member,json=withMember,proto3" json:"with_member,omitempty"`
+	WithMember bool `protobuf:"varint,16,opt,name=with_member,json=withMember,proto3" json:"with_member,omitempty"`
+	// Only claims on this aspect.
+	Aspect string `protobuf:"bytes,17,opt,name=aspect,proto3" json:"aspect,omitempty"`
+	// Include claims on aspects. Without it or aspect, there are only those on plain objects.
+	WithAspects   bool `protobuf:"varint,18,opt,name=with_aspects,json=withAspects,proto3" json:"with_aspects,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1649,6 +1707,20 @@ func (x *WatchClaimsRequest) GetWithMember() bool {
 	return false
 }
 
+func (x *WatchClaimsRequest) GetAspect() string {
+	if x != nil {
+		return x.Aspect
+	}
+	return ""
+}
+
+func (x *WatchClaimsRequest) GetWithAspects() bool {
+	if x != nil {
+		return x.WithAspects
+	}
+	return false
+}
+
 // WatchClaimsResponse is one message of a watch. One is sent at once, and at least every 5 seconds unless it is quiet.
 type WatchClaimsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1741,7 +1813,9 @@ type ListConflictsRequest struct {
 	// The next_page_token of the page before, with the same filters.
 	PageToken string `protobuf:"bytes,3,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
 	// Only conflicts over this object.
-	Object        *Object `protobuf:"bytes,4,opt,name=object,proto3" json:"object,omitempty"`
+	Object *Object `protobuf:"bytes,4,opt,name=object,proto3" json:"object,omitempty"`
+	// Include conflicts over aspects. Those over an aspect that object names are listed either way.
+	WithAspects   bool `protobuf:"varint,5,opt,name=with_aspects,json=withAspects,proto3" json:"with_aspects,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1802,6 +1876,13 @@ func (x *ListConflictsRequest) GetObject() *Object {
 		return x.Object
 	}
 	return nil
+}
+
+func (x *ListConflictsRequest) GetWithAspects() bool {
+	if x != nil {
+		return x.WithAspects
+	}
+	return false
 }
 
 // ListConflictsResponse is one page of conflicts.
@@ -1873,7 +1954,11 @@ type BatchAcquireRequest_Item struct {
 	// Settings that only the agent interprets.
 	Config *structpb.Struct `protobuf:"bytes,5,opt,name=config,proto3" json:"config,omitempty"`
 	// Take the object from a policy, or from a claim of strictly lower priority. Refused in an atomic batch.
-	Preempt       bool `protobuf:"varint,6,opt,name=preempt,proto3" json:"preempt,omitempty"`
+	Preempt bool `protobuf:"varint,6,opt,name=preempt,proto3" json:"preempt,omitempty"`
+	// Keep the claim with the member that has the agent's other claims with this key.
+	ShardKey string `protobuf:"bytes,7,opt,name=shard_key,json=shardKey,proto3" json:"shard_key,omitempty"`
+	// What the claim counts for in a share.
+	Weight        int32 `protobuf:"varint,8,opt,name=weight,proto3" json:"weight,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1948,6 +2033,20 @@ func (x *BatchAcquireRequest_Item) GetPreempt() bool {
 		return x.Preempt
 	}
 	return false
+}
+
+func (x *BatchAcquireRequest_Item) GetShardKey() string {
+	if x != nil {
+		return x.ShardKey
+	}
+	return ""
+}
+
+func (x *BatchAcquireRequest_Item) GetWeight() int32 {
+	if x != nil {
+		return x.Weight
+	}
+	return 0
 }
 
 // Result is what came of one item.
@@ -2247,7 +2346,7 @@ var File_tenure_v1_claim_service_proto protoreflect.FileDescriptor
 
 const file_tenure_v1_claim_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1dtenure/v1/claim_service.proto\x12\ttenure.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x15tenure/v1/claim.proto\x1a\x15tenure/v1/error.proto\x1a\x16tenure/v1/member.proto\x1a\x16tenure/v1/object.proto\x1a\x16tenure/v1/policy.proto\"\xa0\x02\n" +
+	"\x1dtenure/v1/claim_service.proto\x12\ttenure.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x15tenure/v1/claim.proto\x1a\x15tenure/v1/error.proto\x1a\x16tenure/v1/member.proto\x1a\x16tenure/v1/object.proto\x1a\x16tenure/v1/policy.proto\"\xd5\x02\n" +
 	"\x0eAcquireRequest\x12\x1d\n" +
 	"\n" +
 	"member_uid\x18\x01 \x01(\tR\tmemberUid\x12)\n" +
@@ -2257,23 +2356,28 @@ const file_tenure_v1_claim_service_proto_rawDesc = "" +
 	"\bpriority\x18\x05 \x01(\x05R\bpriority\x12/\n" +
 	"\x06config\x18\x06 \x01(\v2\x17.google.protobuf.StructR\x06config\x12-\n" +
 	"\x04wait\x18\a \x01(\v2\x19.google.protobuf.DurationR\x04wait\x12\x18\n" +
-	"\apreempt\x18\b \x01(\bR\apreempt\"9\n" +
+	"\apreempt\x18\b \x01(\bR\apreempt\x12\x1b\n" +
+	"\tshard_key\x18\t \x01(\tR\bshardKey\x12\x16\n" +
+	"\x06weight\x18\n" +
+	" \x01(\x05R\x06weight\"9\n" +
 	"\x0fAcquireResponse\x12&\n" +
-	"\x05claim\x18\x01 \x01(\v2\x10.tenure.v1.ClaimR\x05claim\"\x8f\x03\n" +
+	"\x05claim\x18\x01 \x01(\v2\x10.tenure.v1.ClaimR\x05claim\"\xc4\x03\n" +
 	"\x13BatchAcquireRequest\x12\x1d\n" +
 	"\n" +
 	"member_uid\x18\x01 \x01(\tR\tmemberUid\x12\x16\n" +
 	"\x06atomic\x18\x02 \x01(\bR\x06atomic\x129\n" +
 	"\x05items\x18\x03 \x03(\v2#.tenure.v1.BatchAcquireRequest.ItemR\x05items\x12\x14\n" +
 	"\x05brief\x18\x04 \x01(\bR\x05brief\x12%\n" +
-	"\x0enumber_configs\x18\x05 \x01(\bR\rnumberConfigs\x1a\xc8\x01\n" +
+	"\x0enumber_configs\x18\x05 \x01(\bR\rnumberConfigs\x1a\xfd\x01\n" +
 	"\x04Item\x12)\n" +
 	"\x06object\x18\x01 \x01(\v2\x11.tenure.v1.ObjectR\x06object\x12\x16\n" +
 	"\x06sticky\x18\x02 \x01(\bR\x06sticky\x12\x16\n" +
 	"\x06source\x18\x03 \x01(\tR\x06source\x12\x1a\n" +
 	"\bpriority\x18\x04 \x01(\x05R\bpriority\x12/\n" +
 	"\x06config\x18\x05 \x01(\v2\x17.google.protobuf.StructR\x06config\x12\x18\n" +
-	"\apreempt\x18\x06 \x01(\bR\apreempt\"\xc0\x01\n" +
+	"\apreempt\x18\x06 \x01(\bR\apreempt\x12\x1b\n" +
+	"\tshard_key\x18\a \x01(\tR\bshardKey\x12\x16\n" +
+	"\x06weight\x18\b \x01(\x05R\x06weight\"\xc0\x01\n" +
 	"\x14BatchAcquireResponse\x12@\n" +
 	"\aresults\x18\x01 \x03(\v2&.tenure.v1.BatchAcquireResponse.ResultR\aresults\x1af\n" +
 	"\x06Result\x12(\n" +
@@ -2301,7 +2405,7 @@ const file_tenure_v1_claim_service_proto_rawDesc = "" +
 	"\x06Result\x12\x1c\n" +
 	"\breleased\x18\x01 \x01(\bH\x00R\breleased\x12(\n" +
 	"\x05error\x18\x02 \x01(\v2\x10.tenure.v1.ErrorH\x00R\x05errorB\b\n" +
-	"\x06result\"\xfb\x01\n" +
+	"\x06result\"\xd3\x02\n" +
 	"\x12UpdateClaimRequest\x12\x1d\n" +
 	"\n" +
 	"member_uid\x18\x01 \x01(\tR\tmemberUid\x12)\n" +
@@ -2309,9 +2413,14 @@ const file_tenure_v1_claim_service_proto_rawDesc = "" +
 	"\x05token\x18\x03 \x01(\x03R\x05token\x12/\n" +
 	"\x06config\x18\x04 \x01(\v2\x17.google.protobuf.StructR\x06config\x12\x1f\n" +
 	"\bpriority\x18\x05 \x01(\x05H\x00R\bpriority\x88\x01\x01\x12\x1b\n" +
-	"\x06sticky\x18\x06 \x01(\bH\x01R\x06sticky\x88\x01\x01B\v\n" +
+	"\x06sticky\x18\x06 \x01(\bH\x01R\x06sticky\x88\x01\x01\x12 \n" +
+	"\tshard_key\x18\a \x01(\tH\x02R\bshardKey\x88\x01\x01\x12\x1b\n" +
+	"\x06weight\x18\b \x01(\x05H\x03R\x06weight\x88\x01\x01B\v\n" +
 	"\t_priorityB\t\n" +
-	"\a_sticky\"=\n" +
+	"\a_stickyB\f\n" +
+	"\n" +
+	"_shard_keyB\t\n" +
+	"\a_weight\"=\n" +
 	"\x13UpdateClaimResponse\x12&\n" +
 	"\x05claim\x18\x01 \x01(\v2\x10.tenure.v1.ClaimR\x05claim\"c\n" +
 	"\x17CancelPreemptionRequest\x12\x1d\n" +
@@ -2343,7 +2452,7 @@ const file_tenure_v1_claim_service_proto_rawDesc = "" +
 	"\x0fGetClaimRequest\x12)\n" +
 	"\x06object\x18\x01 \x01(\v2\x11.tenure.v1.ObjectR\x06object\":\n" +
 	"\x10GetClaimResponse\x12&\n" +
-	"\x05claim\x18\x01 \x01(\v2\x10.tenure.v1.ClaimR\x05claim\"\xf2\x03\n" +
+	"\x05claim\x18\x01 \x01(\v2\x10.tenure.v1.ClaimR\x05claim\"\xad\x04\n" +
 	"\x11ListClaimsRequest\x12\x14\n" +
 	"\x05agent\x18\x01 \x01(\tR\x05agent\x12\x1d\n" +
 	"\n" +
@@ -2361,13 +2470,15 @@ const file_tenure_v1_claim_service_proto_rawDesc = "" +
 	"\x06policy\x18\v \x01(\v2\x15.tenure.v1.PolicyNameR\x06policy\x12\x1d\n" +
 	"\apending\x18\f \x01(\bH\x00R\apending\x88\x01\x01\x12#\n" +
 	"\rname_contains\x18\r \x01(\tR\fnameContains\x12\x1f\n" +
-	"\breported\x18\x0e \x01(\bH\x01R\breported\x88\x01\x01B\n" +
+	"\breported\x18\x0e \x01(\bH\x01R\breported\x88\x01\x01\x12\x16\n" +
+	"\x06aspect\x18\x0f \x01(\tR\x06aspect\x12!\n" +
+	"\fwith_aspects\x18\x10 \x01(\bR\vwithAspectsB\n" +
 	"\n" +
 	"\b_pendingB\v\n" +
 	"\t_reported\"f\n" +
 	"\x12ListClaimsResponse\x12(\n" +
 	"\x06claims\x18\x01 \x03(\v2\x10.tenure.v1.ClaimR\x06claims\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xad\x04\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xe8\x04\n" +
 	"\x12WatchClaimsRequest\x12\x14\n" +
 	"\x05agent\x18\x01 \x01(\tR\x05agent\x12\x1d\n" +
 	"\n" +
@@ -2387,7 +2498,9 @@ const file_tenure_v1_claim_service_proto_rawDesc = "" +
 	"\x0enumber_configs\x18\x0e \x01(\bR\rnumberConfigs\x12\x14\n" +
 	"\x05quiet\x18\x0f \x01(\bR\x05quiet\x12\x1f\n" +
 	"\vwith_member\x18\x10 \x01(\bR\n" +
-	"withMemberB\n" +
+	"withMember\x12\x16\n" +
+	"\x06aspect\x18\x11 \x01(\tR\x06aspect\x12!\n" +
+	"\fwith_aspects\x18\x12 \x01(\bR\vwithAspectsB\n" +
 	"\n" +
 	"\b_pendingB\v\n" +
 	"\t_reported\"\x87\x03\n" +
@@ -2403,13 +2516,14 @@ const file_tenure_v1_claim_service_proto_rawDesc = "" +
 	"\x04Type\x12\x14\n" +
 	"\x10TYPE_UNSPECIFIED\x10\x00\x12\v\n" +
 	"\aCHANGED\x10\x01\x12\v\n" +
-	"\aREMOVED\x10\x02\"\x93\x01\n" +
+	"\aREMOVED\x10\x02\"\xb6\x01\n" +
 	"\x14ListConflictsRequest\x12\x14\n" +
 	"\x05agent\x18\x01 \x01(\tR\x05agent\x12\x1b\n" +
 	"\tpage_size\x18\x02 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
 	"page_token\x18\x03 \x01(\tR\tpageToken\x12)\n" +
-	"\x06object\x18\x04 \x01(\v2\x11.tenure.v1.ObjectR\x06object\"r\n" +
+	"\x06object\x18\x04 \x01(\v2\x11.tenure.v1.ObjectR\x06object\x12!\n" +
+	"\fwith_aspects\x18\x05 \x01(\bR\vwithAspects\"r\n" +
 	"\x15ListConflictsResponse\x121\n" +
 	"\tconflicts\x18\x01 \x03(\v2\x13.tenure.v1.ConflictR\tconflicts\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken2\xe2\a\n" +

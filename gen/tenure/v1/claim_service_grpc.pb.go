@@ -50,7 +50,8 @@ type ClaimServiceClient interface {
 	Release(ctx context.Context, in *ReleaseRequest, opts ...grpc.CallOption) (*ReleaseResponse, error)
 	// BatchRelease releases up to 1,000 objects, each by itself.
 	BatchRelease(ctx context.Context, in *BatchReleaseRequest, opts ...grpc.CallOption) (*BatchReleaseResponse, error)
-	// UpdateClaim lets the holder change a direct claim's terms, and keeps the token.
+	// UpdateClaim lets the holder change a claim's terms, and keeps the token. Of a
+	// policy's claim it can change only the shard key and the weight.
 	UpdateClaim(ctx context.Context, in *UpdateClaimRequest, opts ...grpc.CallOption) (*UpdateClaimResponse, error)
 	// CancelPreemption withdraws a member's request to preempt. It returns the claim,
 	// so that the caller sees if it was granted meanwhile.
@@ -234,7 +235,8 @@ type ClaimServiceServer interface {
 	Release(context.Context, *ReleaseRequest) (*ReleaseResponse, error)
 	// BatchRelease releases up to 1,000 objects, each by itself.
 	BatchRelease(context.Context, *BatchReleaseRequest) (*BatchReleaseResponse, error)
-	// UpdateClaim lets the holder change a direct claim's terms, and keeps the token.
+	// UpdateClaim lets the holder change a claim's terms, and keeps the token. Of a
+	// policy's claim it can change only the shard key and the weight.
 	UpdateClaim(context.Context, *UpdateClaimRequest) (*UpdateClaimResponse, error)
 	// CancelPreemption withdraws a member's request to preempt. It returns the claim,
 	// so that the caller sees if it was granted meanwhile.

@@ -471,7 +471,9 @@ type RegisterRequest struct {
 	// The agent's mode. One that differs from an existing agent's gets MODE_MISMATCH, and none accepts the agent's.
 	Mode Agent_Mode `protobuf:"varint,7,opt,name=mode,proto3,enum=tenure.v1.Agent_Mode" json:"mode,omitempty"`
 	// Its rank among the members of a SINGLE_ACTIVE agent. The highest works.
-	Priority      int32 `protobuf:"varint,8,opt,name=priority,proto3" json:"priority,omitempty"`
+	Priority int32 `protobuf:"varint,8,opt,name=priority,proto3" json:"priority,omitempty"`
+	// The member tells an aspect from its object, and watches its claims with with_aspects. Otherwise it is never handed one.
+	KnowsAspects  bool `protobuf:"varint,9,opt,name=knows_aspects,json=knowsAspects,proto3" json:"knows_aspects,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -562,11 +564,20 @@ func (x *RegisterRequest) GetPriority() int32 {
 	return 0
 }
 
+func (x *RegisterRequest) GetKnowsAspects() bool {
+	if x != nil {
+		return x.KnowsAspects
+	}
+	return false
+}
+
 // RegisterResponse carries the new member.
 type RegisterResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The member. Its lease lasts for at least its ttl from when the request was sent.
-	Member        *Member `protobuf:"bytes,1,opt,name=member,proto3" json:"member,omitempty"`
+	Member *Member `protobuf:"bytes,1,opt,name=member,proto3" json:"member,omitempty"`
+	// The version of the stored format, as in StoreStatus. Below 2, send no aspect, shard key or weight: a server may drop them.
+	Format        int32 `protobuf:"varint,2,opt,name=format,proto3" json:"format,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -606,6 +617,13 @@ func (x *RegisterResponse) GetMember() *Member {
 		return x.Member
 	}
 	return nil
+}
+
+func (x *RegisterResponse) GetFormat() int32 {
+	if x != nil {
+		return x.Format
+	}
+	return 0
 }
 
 // HeartbeatRequest names the member that is alive.
@@ -1253,7 +1271,7 @@ const file_tenure_v1_member_proto_rawDesc = "" +
 	"attributes\x1a=\n" +
 	"\x0fAttributesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x95\x02\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xba\x02\n" +
 	"\x0fRegisterRequest\x12\x14\n" +
 	"\x05agent\x18\x01 \x01(\tR\x05agent\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12+\n" +
@@ -1263,9 +1281,11 @@ const file_tenure_v1_member_proto_rawDesc = "" +
 	"\n" +
 	"request_id\x18\x06 \x01(\tR\trequestId\x12)\n" +
 	"\x04mode\x18\a \x01(\x0e2\x15.tenure.v1.Agent.ModeR\x04mode\x12\x1a\n" +
-	"\bpriority\x18\b \x01(\x05R\bpriority\"=\n" +
+	"\bpriority\x18\b \x01(\x05R\bpriority\x12#\n" +
+	"\rknows_aspects\x18\t \x01(\bR\fknowsAspects\"U\n" +
 	"\x10RegisterResponse\x12)\n" +
-	"\x06member\x18\x01 \x01(\v2\x11.tenure.v1.MemberR\x06member\"\x81\x01\n" +
+	"\x06member\x18\x01 \x01(\v2\x11.tenure.v1.MemberR\x06member\x12\x16\n" +
+	"\x06format\x18\x02 \x01(\x05R\x06format\"\x81\x01\n" +
 	"\x10HeartbeatRequest\x12\x1d\n" +
 	"\n" +
 	"member_uid\x18\x01 \x01(\tR\tmemberUid\x12)\n" +

@@ -311,7 +311,11 @@ type AgentStatus struct {
 	// What is wrong with it, for people. Empty if it is healthy.
 	Problems []string `protobuf:"bytes,6,rep,name=problems,proto3" json:"problems,omitempty"`
 	// The members that hold claims, in order of uid. Only for agents that were asked for by name.
-	Shares        []*AgentStatus_Share `protobuf:"bytes,7,rep,name=shares,proto3" json:"shares,omitempty"`
+	Shares []*AgentStatus_Share `protobuf:"bytes,7,rep,name=shares,proto3" json:"shares,omitempty"`
+	// The members that take nothing from live members yet, the oldest first. Only for agents that were asked for by name.
+	Delays []*AgentStatus_Wait `protobuf:"bytes,8,rep,name=delays,proto3" json:"delays,omitempty"`
+	// The members that have left, and whose shares are kept for them. Only for agents that were asked for by name.
+	Graces        []*AgentStatus_Wait `protobuf:"bytes,9,rep,name=graces,proto3" json:"graces,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -391,6 +395,20 @@ func (x *AgentStatus) GetProblems() []string {
 func (x *AgentStatus) GetShares() []*AgentStatus_Share {
 	if x != nil {
 		return x.Shares
+	}
+	return nil
+}
+
+func (x *AgentStatus) GetDelays() []*AgentStatus_Wait {
+	if x != nil {
+		return x.Delays
+	}
+	return nil
+}
+
+func (x *AgentStatus) GetGraces() []*AgentStatus_Wait {
+	if x != nil {
+		return x.Graces
 	}
 	return nil
 }
@@ -492,7 +510,9 @@ type AgentStatus_Share struct {
 	// The member.
 	MemberUid string `protobuf:"bytes,1,opt,name=member_uid,json=memberUid,proto3" json:"member_uid,omitempty"`
 	// How many claims it holds, draining ones too.
-	Claims        int64 `protobuf:"varint,2,opt,name=claims,proto3" json:"claims,omitempty"`
+	Claims int64 `protobuf:"varint,2,opt,name=claims,proto3" json:"claims,omitempty"`
+	// The sum of their weights.
+	Weight        int64 `protobuf:"varint,3,opt,name=weight,proto3" json:"weight,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -541,6 +561,68 @@ func (x *AgentStatus_Share) GetClaims() int64 {
 	return 0
 }
 
+func (x *AgentStatus_Share) GetWeight() int64 {
+	if x != nil {
+		return x.Weight
+	}
+	return 0
+}
+
+// Wait is a rebalance_delay or a rejoin_grace that is running.
+type AgentStatus_Wait struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The member that has joined or left.
+	MemberName string `protobuf:"bytes,1,opt,name=member_name,json=memberName,proto3" json:"member_name,omitempty"`
+	// When it ends, by the server's clock.
+	EndTime       *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=end_time,json=endTime,proto3" json:"end_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AgentStatus_Wait) Reset() {
+	*x = AgentStatus_Wait{}
+	mi := &file_tenure_v1_status_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AgentStatus_Wait) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AgentStatus_Wait) ProtoMessage() {}
+
+func (x *AgentStatus_Wait) ProtoReflect() protoreflect.Message {
+	mi := &file_tenure_v1_status_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AgentStatus_Wait.ProtoReflect.Descriptor instead.
+func (*AgentStatus_Wait) Descriptor() ([]byte, []int) {
+	return file_tenure_v1_status_proto_rawDescGZIP(), []int{3, 1}
+}
+
+func (x *AgentStatus_Wait) GetMemberName() string {
+	if x != nil {
+		return x.MemberName
+	}
+	return ""
+}
+
+func (x *AgentStatus_Wait) GetEndTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.EndTime
+	}
+	return nil
+}
+
 var File_tenure_v1_status_proto protoreflect.FileDescriptor
 
 const file_tenure_v1_status_proto_rawDesc = "" +
@@ -568,7 +650,7 @@ const file_tenure_v1_status_proto_rawDesc = "" +
 	"\fMemberCounts\x12\x14\n" +
 	"\x05ready\x18\x01 \x01(\x05R\x05ready\x12\x1b\n" +
 	"\tnot_ready\x18\x02 \x01(\x05R\bnotReady\x12\x18\n" +
-	"\aunknown\x18\x03 \x01(\x05R\aunknown\"\xd9\x02\n" +
+	"\aunknown\x18\x03 \x01(\x05R\aunknown\"\xbb\x04\n" +
 	"\vAgentStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12)\n" +
 	"\x04mode\x18\x02 \x01(\x0e2\x15.tenure.v1.Agent.ModeR\x04mode\x12.\n" +
@@ -576,11 +658,18 @@ const file_tenure_v1_status_proto_rawDesc = "" +
 	"\amembers\x18\x04 \x01(\v2\x17.tenure.v1.MemberCountsR\amembers\x12\x16\n" +
 	"\x06frozen\x18\x05 \x01(\bR\x06frozen\x12\x1a\n" +
 	"\bproblems\x18\x06 \x03(\tR\bproblems\x124\n" +
-	"\x06shares\x18\a \x03(\v2\x1c.tenure.v1.AgentStatus.ShareR\x06shares\x1a>\n" +
+	"\x06shares\x18\a \x03(\v2\x1c.tenure.v1.AgentStatus.ShareR\x06shares\x123\n" +
+	"\x06delays\x18\b \x03(\v2\x1b.tenure.v1.AgentStatus.WaitR\x06delays\x123\n" +
+	"\x06graces\x18\t \x03(\v2\x1b.tenure.v1.AgentStatus.WaitR\x06graces\x1aV\n" +
 	"\x05Share\x12\x1d\n" +
 	"\n" +
 	"member_uid\x18\x01 \x01(\tR\tmemberUid\x12\x16\n" +
-	"\x06claims\x18\x02 \x01(\x03R\x06claims\"\xae\x01\n" +
+	"\x06claims\x18\x02 \x01(\x03R\x06claims\x12\x16\n" +
+	"\x06weight\x18\x03 \x01(\x03R\x06weight\x1a^\n" +
+	"\x04Wait\x12\x1f\n" +
+	"\vmember_name\x18\x01 \x01(\tR\n" +
+	"memberName\x125\n" +
+	"\bend_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\aendTime\"\xae\x01\n" +
 	"\vStoreStatus\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x03R\brevision\x12\x1d\n" +
 	"\n" +
@@ -603,7 +692,7 @@ func file_tenure_v1_status_proto_rawDescGZIP() []byte {
 	return file_tenure_v1_status_proto_rawDescData
 }
 
-var file_tenure_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_tenure_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_tenure_v1_status_proto_goTypes = []any{
 	(*Status)(nil),                // 0: tenure.v1.Status
 	(*ClaimCounts)(nil),           // 1: tenure.v1.ClaimCounts
@@ -611,26 +700,30 @@ var file_tenure_v1_status_proto_goTypes = []any{
 	(*AgentStatus)(nil),           // 3: tenure.v1.AgentStatus
 	(*StoreStatus)(nil),           // 4: tenure.v1.StoreStatus
 	(*AgentStatus_Share)(nil),     // 5: tenure.v1.AgentStatus.Share
-	(*timestamppb.Timestamp)(nil), // 6: google.protobuf.Timestamp
-	(*Conflict)(nil),              // 7: tenure.v1.Conflict
-	(Agent_Mode)(0),               // 8: tenure.v1.Agent.Mode
+	(*AgentStatus_Wait)(nil),      // 6: tenure.v1.AgentStatus.Wait
+	(*timestamppb.Timestamp)(nil), // 7: google.protobuf.Timestamp
+	(*Conflict)(nil),              // 8: tenure.v1.Conflict
+	(Agent_Mode)(0),               // 9: tenure.v1.Agent.Mode
 }
 var file_tenure_v1_status_proto_depIdxs = []int32{
-	6,  // 0: tenure.v1.Status.time:type_name -> google.protobuf.Timestamp
+	7,  // 0: tenure.v1.Status.time:type_name -> google.protobuf.Timestamp
 	1,  // 1: tenure.v1.Status.claims:type_name -> tenure.v1.ClaimCounts
 	2,  // 2: tenure.v1.Status.members:type_name -> tenure.v1.MemberCounts
 	3,  // 3: tenure.v1.Status.agents:type_name -> tenure.v1.AgentStatus
 	4,  // 4: tenure.v1.Status.store:type_name -> tenure.v1.StoreStatus
-	7,  // 5: tenure.v1.Status.top_conflicts:type_name -> tenure.v1.Conflict
-	8,  // 6: tenure.v1.AgentStatus.mode:type_name -> tenure.v1.Agent.Mode
+	8,  // 5: tenure.v1.Status.top_conflicts:type_name -> tenure.v1.Conflict
+	9,  // 6: tenure.v1.AgentStatus.mode:type_name -> tenure.v1.Agent.Mode
 	1,  // 7: tenure.v1.AgentStatus.claims:type_name -> tenure.v1.ClaimCounts
 	2,  // 8: tenure.v1.AgentStatus.members:type_name -> tenure.v1.MemberCounts
 	5,  // 9: tenure.v1.AgentStatus.shares:type_name -> tenure.v1.AgentStatus.Share
-	10, // [10:10] is the sub-list for method output_type
-	10, // [10:10] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	6,  // 10: tenure.v1.AgentStatus.delays:type_name -> tenure.v1.AgentStatus.Wait
+	6,  // 11: tenure.v1.AgentStatus.graces:type_name -> tenure.v1.AgentStatus.Wait
+	7,  // 12: tenure.v1.AgentStatus.Wait.end_time:type_name -> google.protobuf.Timestamp
+	13, // [13:13] is the sub-list for method output_type
+	13, // [13:13] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_tenure_v1_status_proto_init() }
@@ -646,7 +739,7 @@ func file_tenure_v1_status_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tenure_v1_status_proto_rawDesc), len(file_tenure_v1_status_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   6,
+			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

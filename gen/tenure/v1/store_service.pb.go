@@ -25,7 +25,9 @@ const (
 type GetStatusRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// List these agents, if they exist, with their members' shares. At most 1,000. The totals are of all agents either way.
-	Agents        []string `protobuf:"bytes,1,rep,name=agents,proto3" json:"agents,omitempty"`
+	Agents []string `protobuf:"bytes,1,rep,name=agents,proto3" json:"agents,omitempty"`
+	// Let top_conflicts include conflicts over aspects.
+	WithAspects   bool `protobuf:"varint,2,opt,name=with_aspects,json=withAspects,proto3" json:"with_aspects,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -65,6 +67,13 @@ func (x *GetStatusRequest) GetAgents() []string {
 		return x.Agents
 	}
 	return nil
+}
+
+func (x *GetStatusRequest) GetWithAspects() bool {
+	if x != nil {
+		return x.WithAspects
+	}
+	return false
 }
 
 // GetStatusResponse holds the status.
@@ -218,9 +227,10 @@ var File_tenure_v1_store_service_proto protoreflect.FileDescriptor
 
 const file_tenure_v1_store_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1dtenure/v1/store_service.proto\x12\ttenure.v1\x1a\x16tenure/v1/status.proto\"*\n" +
+	"\x1dtenure/v1/store_service.proto\x12\ttenure.v1\x1a\x16tenure/v1/status.proto\"M\n" +
 	"\x10GetStatusRequest\x12\x16\n" +
-	"\x06agents\x18\x01 \x03(\tR\x06agents\">\n" +
+	"\x06agents\x18\x01 \x03(\tR\x06agents\x12!\n" +
+	"\fwith_aspects\x18\x02 \x01(\bR\vwithAspects\">\n" +
 	"\x11GetStatusResponse\x12)\n" +
 	"\x06status\x18\x01 \x01(\v2\x11.tenure.v1.StatusR\x06status\"\x0f\n" +
 	"\rBackupRequest\"N\n" +

@@ -19,6 +19,13 @@ type Want struct {
 	Terms  rules.Terms
 }
 
+func (w *Want) decide(tx *decide.Tx, r read.Record, uid string, now time.Time) (changed bool, err error) {
+	if err := rules.CheckClaimFormat(tx.Snapshot().Format(), w.Object, w.Terms.ShardKey != "", w.Terms.Weight != 0); err != nil {
+		return false, err
+	}
+	return rules.Acquire(tx, r.Record, uid, w.Terms, now)
+}
+
 // Grant is what came of a [Want]: a claim or an error.
 type Grant struct {
 	Claim *tenurev1.Claim
@@ -58,7 +65,7 @@ func (e *Engine) AcquireEach(ctx context.Context, b Batch) []Grant {
 func (e *Engine) acquire(ctx context.Context, uid string, wants []Want) []decide.Result {
 	return e.decider.Apply(ctx, len(wants), func(i int) api.Object { return wants[i].Object },
 		func(i int, tx *decide.Tx, r read.Record, now time.Time) (bool, error) {
-			return rules.Acquire(tx, r.Record, uid, wants[i].Terms, now)
+			return wants[i].decide(tx, r, uid, now)
 		})
 }
 
@@ -66,7 +73,7 @@ func (e *Engine) acquire(ctx context.Context, uid string, wants []Want) []decide
 func (e *Engine) AcquireAll(ctx context.Context, b Batch) ([]Grant, error) {
 	results, refused, err := e.decider.ApplyAll(ctx, len(b.Wants), func(i int) api.Object { return b.Wants[i].Object },
 		func(i int, tx *decide.Tx, r read.Record, now time.Time) (bool, error) {
-			return rules.Acquire(tx, r.Record, b.UID, b.Wants[i].Terms, now)
+			return b.Wants[i].decide(tx, r, b.UID, now)
 		})
 	if err != nil {
 		return nil, err

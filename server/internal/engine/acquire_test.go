@@ -121,7 +121,7 @@ func TestReplicasAddUpTheirConflictsUntilTheyExpire(t *testing.T) {
 		}
 		listAfter := func(d time.Duration) []*tenurev1.Conflict {
 			time.Sleep(d)
-			conflicts, _, err := r.Engine.ListConflicts(t.Context(), "b", api.Object{}, read.Page{Size: 10})
+			conflicts, _, err := r.Engine.ListConflicts(t.Context(), engine.ConflictFilter{Agent: "b"}, read.Page{Size: 10})
 			must(t, err)
 			return conflicts
 		}

@@ -50,6 +50,9 @@ func (e *Engine) ApplyAgent(ctx context.Context, settings *storev1.Agent, etag s
 		if err := checkAgentEtag(tx, settings.Name, etag); err != nil {
 			return err
 		}
+		if err := rules.CheckAgentFormat(tx.Snapshot().Format(), settings); err != nil {
+			return err
+		}
 		agent, err = rules.ApplyAgent(tx, settings, now)
 		if err == nil && agent != tx.Agent(settings.Name) && !validateOnly {
 			tx.PutAgent(agent)
@@ -105,6 +108,7 @@ func (e *Engine) Arrange(ctx context.Context, name string) (*store.Snapshot, err
 			return nil, o.Err
 		}
 		if o.Revision == 0 {
+			e.FollowRoster(ctx, name)
 			return o.Tx.Snapshot(), nil
 		}
 	}

@@ -43,8 +43,11 @@ func (e *Engine) Release(ctx context.Context, uid string, holds []Hold) []Releas
 
 // Update changes the terms of a claim for its holder.
 func (e *Engine) Update(ctx context.Context, uid string, object api.Object, token int64, a rules.Amendment) (*tenurev1.Claim, error) {
-	return e.applyTo(ctx, object, func(tx *decide.Tx, r read.Record, _ time.Time) (bool, error) {
-		return rules.Update(tx, r.Record, uid, token, a)
+	return e.applyTo(ctx, object, func(tx *decide.Tx, r read.Record, now time.Time) (bool, error) {
+		if err := rules.CheckClaimFormat(tx.Snapshot().Format(), object, a.ShardKey != nil, a.Weight != nil); err != nil {
+			return false, err
+		}
+		return rules.Update(tx, r.Record, uid, token, a, now)
 	})
 }
 

@@ -99,8 +99,15 @@ func (e *Engine) ExpireConflicts(ctx context.Context, keys []store.Key) error {
 	}))
 }
 
-// ListConflicts returns one page of the conflicts that an agent is party to, over a canonical object. Either may be empty, for any.
-func (e *Engine) ListConflicts(ctx context.Context, agent string, over api.Object, page read.Page) (conflicts []*tenurev1.Conflict, next store.Key, err error) {
+// ConflictFilter selects conflicts. An empty field means any.
+type ConflictFilter struct {
+	Agent       string     // the owner, or the one that was refused
+	Over        api.Object // canonical
+	WithAspects bool
+}
+
+// ListConflicts returns one page of the conflicts that match a filter.
+func (e *Engine) ListConflicts(ctx context.Context, f ConflictFilter, page read.Page) (conflicts []*tenurev1.Conflict, next store.Key, err error) {
 	snapshot, err := e.decider.Fresh(ctx)
 	if err != nil {
 		return nil, "", err
@@ -108,10 +115,11 @@ func (e *Engine) ListConflicts(ctx context.Context, agent string, over api.Objec
 	now := time.Now()
 	conflicts, next = read.Fill(page, func(yield func(store.Key, *tenurev1.Conflict) bool) {
 		for key, c := range snapshot.Conflicts(page.After) {
-			if rules.ConflictExpired(c, now) || !read.Allows(agent, c.Owner) && agent != c.RefusedAgent {
+			if rules.ConflictExpired(c, now) || !read.Allows(f.Agent, c.Owner) && f.Agent != c.RefusedAgent {
 				continue
 			}
-			if read.Allows(over, key.Object()) && !yield(key, present.Conflict(key, c)) {
+			object := key.Object()
+			if read.Allows(f.Over, object) && (f.WithAspects || object.Aspect == f.Over.Aspect) && !yield(key, present.Conflict(key, c)) {
 				return
 			}
 		}

@@ -46,6 +46,7 @@ type Engine struct {
 	hub       *watch.Hub
 	keeper    *keeper.Keeper
 	conflicts conflictCounts
+	following chan struct{} // has an item during a turn in FollowRoster
 }
 
 // New returns an engine. Leases, watches and waits work only while it runs.
@@ -55,7 +56,10 @@ func New(cfg Config) *Engine {
 	}
 	records := &read.Reader{}
 	decider := &decide.Decider{Store: cfg.Store, Records: records, Quotas: cfg.Quotas, DrainTimedOut: cfg.DrainTimedOut}
-	return &Engine{store: cfg.Store, log: cfg.Logger, records: records, decider: decider, hub: watch.NewHub(), keeper: keeper.New(decider, cfg.Logger)}
+	return &Engine{
+		store: cfg.Store, log: cfg.Logger, records: records, decider: decider, hub: watch.NewHub(), keeper: keeper.New(decider, cfg.Logger),
+		following: make(chan struct{}, 1),
+	}
 }
 
 // Run passes changes on to watches and waits until ctx ends, and then ends them.

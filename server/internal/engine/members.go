@@ -92,6 +92,7 @@ func (e *Engine) Deregister(ctx context.Context, uid string) error {
 	if o.Err == nil && member != nil && o.Tx.Snapshot().Agent(member.Agent).GetMode() == tenurev1.Agent_SINGLE_ACTIVE {
 		_, _ = e.Arrange(ctx, member.Agent) // This only spares the next member a wait for the elected replica.
 	}
+	e.FollowRoster(ctx, member.GetAgent())
 	return o.Err
 }
 

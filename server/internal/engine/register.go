@@ -51,6 +51,7 @@ func (e *Engine) Register(ctx context.Context, candidate *storev1.Member, mode t
 			snapshot = arranged
 		}
 	}
+	e.FollowRoster(ctx, candidate.Agent)
 	member, _ := snapshot.Member(uid)
 	return present.Member(snapshot, member, true, time.Now()), nil
 }
@@ -78,4 +79,12 @@ func (e *Engine) admit(tx *decide.Tx, candidate *storev1.Member, mode tenurev1.A
 	candidate.RegisterTime = now.UnixMilli()
 	candidate.Activity = rules.FirstActivity(tx, agent, candidate, now)
 	return candidate, nil
+}
+
+// Format returns the version of the stored format as this replica last saw it, or 0 if it is not ready.
+func (e *Engine) Format() int32 {
+	if s := e.hub.Latest(); s != nil {
+		return s.Format()
+	}
+	return 0
 }

@@ -9,10 +9,10 @@ import (
 )
 
 // Status sums up the store, with the named agents or, if there are none, the most notable.
-func (e *Engine) Status(ctx context.Context, named []string) (*tenurev1.Status, error) {
+func (e *Engine) Status(ctx context.Context, named []string, withAspects bool) (*tenurev1.Status, error) {
 	snapshot, err := e.decider.Fresh(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return present.Status(snapshot, e.store.Space(), named, time.Now()), nil
+	return present.Status(snapshot, e.store.Space(), named, withAspects, time.Now()), nil
 }

@@ -40,7 +40,7 @@ func TestEveryPassReportsThatTheStoreHasStopped(t *testing.T) {
 		for name, p := range map[string]pass{
 			"lapse": loops.lapse, "deaths": loops.recordDeaths, "drain": loops.drain, "arrange": loops.arrange, "shard": loops.newShardPass(),
 			"rematch": r.Engine.Rematch, "configs": r.Engine.SweepConfigs, "sweep": loops.sweep, "conflicts": loops.expireConflicts,
-			"compact": history.compact,
+			"compact": history.compact, "placement": loops.newPlacementPass(),
 		} {
 			if err := p(r.ctx, s); !errors.Is(err, store.ErrUnavailable) && !errors.Is(err, context.Canceled) {
 				t.Errorf("%s returned %v, want it to fail for that reason", name, err)

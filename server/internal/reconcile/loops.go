@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
 	"github.com/tenure-cp/tenure/server/internal/rules"
 	"github.com/tenure-cp/tenure/store"
 )
@@ -15,6 +14,10 @@ import (
 // lapse stores what has become of the claims of members that have died or paused,
 // and of the requests to preempt that they had made.
 func (r *Reconciler) lapse(ctx context.Context, s *store.Snapshot) error {
+	// A dead member's share gets its next member first, so that each of its claims takes one write and not two.
+	for _, agent := range shardedAgents(s) {
+		r.cfg.Engine.FollowRoster(ctx, agent)
+	}
 	needsRewrite := func(entry *store.Entry) bool { return r.cfg.Engine.NeedsRewrite(s, entry, time.Now()) }
 	return inBatches(ctx, keysOf(r.inRewritingOrder(mayHaveLapsed(s)), needsRewrite), r.cfg.Engine.Rewrite)
 }
@@ -64,33 +67,6 @@ func (r *Reconciler) arrange(ctx context.Context, s *store.Snapshot) error {
 		}
 	}
 	return nil
-}
-
-// newShardPass returns a pass that moves the claims of SHARDED agents whose members have changed.
-func (r *Reconciler) newShardPass() pass {
-	var done map[string]store.RosterVersion
-	return func(ctx context.Context, s *store.Snapshot) error {
-		versions := map[string]store.RosterVersion{}
-		for _, a := range s.Agents("") {
-			name := a.GetName()
-			if a.GetMode() != tenurev1.Agent_SHARDED {
-				continue
-			}
-			versions[name] = s.RosterVersion(name)
-			if versions[name] == done[name] {
-				continue
-			}
-			misplaced := func(entry *store.Entry) bool {
-				summary := entry.Summary()
-				return !summary.Draining && rules.Misplaced(s, summary, entry.Key.Object())
-			}
-			if err := inBatches(ctx, keysOf(s.Entries(store.Query{Agent: name}), misplaced), r.cfg.Engine.Rewrite); err != nil {
-				return err
-			}
-		}
-		done = versions
-		return nil
-	}
 }
 
 // recordDeaths notes when members died, and forgets those that died long ago.

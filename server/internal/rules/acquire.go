@@ -7,6 +7,7 @@ import (
 	"github.com/tenure-cp/tenure/api"
 	storev1 "github.com/tenure-cp/tenure/gen/tenure/store/v1"
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
+	"github.com/tenure-cp/tenure/store/storeinfo"
 )
 
 // Terms are what a member asks of a new claim.
@@ -16,6 +17,8 @@ type Terms struct {
 	Priority int32
 	Config   []byte // nil keeps the object's config
 	Preempt  bool
+	ShardKey string
+	Weight   int32 // 0 means 1
 }
 
 // Acquire grants a settled record to a member. The holder asking again changes
@@ -23,6 +26,10 @@ type Terms struct {
 func Acquire(v View, r Record, uid string, terms Terms, now time.Time) (changed bool, err error) {
 	m, err := claimingMember(v, uid)
 	if err != nil {
+		return false, err
+	}
+	durable := terms.Sticky || terms.Source != "" || r.Agent == m.GetAgent() && !terms.Preempt && storeinfo.Durable(r.Summary())
+	if err := checkShardKey(v, m.GetAgent(), terms.ShardKey, durable); err != nil {
 		return false, err
 	}
 	holds := r.HolderUid == uid
@@ -47,9 +54,11 @@ func Acquire(v View, r Record, uid string, terms Terms, now time.Time) (changed 
 		return false, err
 	}
 	if holds && terms.Preempt && r.Policy != nil && r.Drain == nil {
+		formerKey := r.ShardKey
 		r.Policy = nil // Nobody has to stop, so the grant goes on.
 		r.setTerms(terms)
 		r.addHistory(tenurev1.Claim_PREEMPTED, "", now)
+		r.drainIfKeyIsHeldElsewhere(v, formerKey, now)
 		return true, nil
 	}
 	if holds {
@@ -75,8 +84,8 @@ func Acquire(v View, r Record, uid string, terms Terms, now time.Time) (changed 
 // checkNoOtherHolder refuses a member of the owner if another one has the object, or is due to get it.
 func (r Record) checkNoOtherHolder(v View, m *storev1.Member) error {
 	if Sharded(v, r.Summary()) {
-		if assignee := Assignee(v, r.Agent, r.Object); assignee.GetUid() != m.GetUid() {
-			return r.notAssigned(assignee)
+		if err := r.checkAssigned(v, m); err != nil {
+			return err
 		}
 	}
 	if r.HolderUid != "" {
@@ -107,6 +116,7 @@ func mayHold(m *storev1.Member) bool {
 func (r Record) setTerms(terms Terms) {
 	r.Sticky = terms.Sticky || r.Source != ""
 	r.Priority = terms.Priority
+	r.ShardKey, r.Weight = terms.ShardKey, terms.Weight
 	r.recordSource(terms.Source)
 	r.Inherited = r.Config != nil // left by an earlier owner
 	if terms.Config != nil {

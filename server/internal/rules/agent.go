@@ -27,6 +27,16 @@ func DrainTimeout(a *storev1.Agent) time.Duration {
 	return cmp.Or(time.Duration(a.GetDrainTimeout())*time.Millisecond, defaultDrainTimeout)
 }
 
+// RebalanceDelay returns how long a member that joins a SHARDED agent takes nothing from live members.
+func RebalanceDelay(a *storev1.Agent) time.Duration {
+	return time.Duration(a.GetRebalanceDelay()) * time.Millisecond
+}
+
+// RejoinGrace returns how long the share of a member that leaves a SHARDED agent is kept for it.
+func RejoinGrace(a *storev1.Agent) time.Duration {
+	return time.Duration(a.GetRejoinGrace()) * time.Millisecond
+}
+
 // revise returns a copy of an agent to change. If there is none, it returns a new one.
 func revise(a *storev1.Agent, name string, now time.Time) *storev1.Agent {
 	if a == nil {
@@ -68,12 +78,14 @@ func ApplyAgent(v View, settings *storev1.Agent, now time.Time) (*storev1.Agent,
 			return nil, inUse(name, fmt.Sprintf("has live members, such as %q, so it must stay %s; stop them first", roster[0].GetName(), a.GetMode()))
 		}
 	} else if settings.GetExpectedMembers() == a.GetExpectedMembers() &&
-		NotReadyAfter(settings) == NotReadyAfter(a) && DrainTimeout(settings) == DrainTimeout(a) {
+		NotReadyAfter(settings) == NotReadyAfter(a) && DrainTimeout(settings) == DrainTimeout(a) &&
+		RebalanceDelay(settings) == RebalanceDelay(a) && RejoinGrace(settings) == RejoinGrace(a) {
 		return a, nil
 	}
 	next := revise(a, name, now)
 	next.Mode, next.ExpectedMembers = mode, settings.GetExpectedMembers()
 	next.NotReadyAfter, next.DrainTimeout = settings.GetNotReadyAfter(), settings.GetDrainTimeout()
+	next.RebalanceDelay, next.RejoinGrace = settings.GetRebalanceDelay(), settings.GetRejoinGrace()
 	return next, nil
 }
 

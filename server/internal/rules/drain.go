@@ -77,8 +77,12 @@ func (r Record) endHold(reason tenurev1.Claim_Reason, now time.Time) {
 		r.giveTo(order.GetToAgent(), order.GetToMemberUid(), tenurev1.Claim_TRANSFERRED, order.GetActor(), now)
 	case p != nil:
 		r.Policy = nil
-		r.setTerms(Terms{Sticky: p.GetSticky(), Source: p.GetSource(), Priority: p.GetPriority(), Config: p.Config})
+		r.setTerms(Terms{
+			Sticky: p.GetSticky(), Source: p.GetSource(), Priority: p.GetPriority(), Config: p.Config,
+			ShardKey: p.GetShardKey(), Weight: p.GetWeight(),
+		})
 		r.giveTo(p.GetAgent(), p.GetMemberUid(), tenurev1.Claim_PREEMPTED, "", now)
+		r.next.askedBy = p.GetMemberUid()
 	case order != nil:
 		r.Sticky = false
 		r.drop(tenurev1.Claim_REVOKED, order.GetActor(), now)
@@ -121,8 +125,8 @@ func Successor(v View, r Record) *tenurev1.Claim_Successor {
 	if agent != r.Agent || endsDirectClaim {
 		return &tenurev1.Claim_Successor{Agent: agent}
 	}
-	if Misplaced(v, r.Summary(), r.Object) {
-		return &tenurev1.Claim_Successor{Agent: agent, MemberUid: Assignee(v, agent, r.Object).GetUid()}
+	if r.misplaced(v) {
+		return &tenurev1.Claim_Successor{Agent: agent, MemberUid: Assignee(v, agent, r.bucket()).GetUid()}
 	}
 	return nil
 }

@@ -75,6 +75,7 @@ func (r Record) match(v View, on objectChange, now time.Time) (changed bool) {
 		changed = true
 	}
 	if winner.Agent != r.Agent {
+		r.ShardKey, r.Weight = "", 0 // They were the former agent's.
 		r.giveTo(winner.Agent, "", reason, "", now)
 		changed = true
 	}

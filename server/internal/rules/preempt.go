@@ -21,6 +21,7 @@ func (r Record) preempt(v View, m *storev1.Member, terms Terms, now time.Time) (
 	request := &storev1.Preemption{
 		MemberUid: m.GetUid(), Agent: m.GetAgent(), ActiveToken: m.GetActiveToken(),
 		Sticky: terms.Sticky, Source: terms.Source, Priority: terms.Priority, Config: terms.Config,
+		ShardKey: terms.ShardKey, Weight: terms.Weight,
 	}
 	if proto.Equal(request, r.Drain.GetPreemption()) {
 		return false

@@ -15,6 +15,7 @@ import (
 	storev1 "github.com/tenure-cp/tenure/gen/tenure/store/v1"
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
 	"github.com/tenure-cp/tenure/server/internal/rules"
+	"github.com/tenure-cp/tenure/store/storeinfo"
 )
 
 // TestMain seeds the property tests. -rapid.seed overrides it.
@@ -31,6 +32,9 @@ func TestRandomOperationsKeepTheGuarantees(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		run := trial{T: t, w: newWorld()}
 		all(expire("b2"), join("p1", 0), join("p2", 0), join("s1", 0), join("s2", 0), loops)(run.w)
+		if run.chance("a stored placement", 2) {
+			run.w.rebalance()
+		}
 		withPolicies := run.chance("policies", 2)
 		for range 120 {
 			if before := run.look(); withPolicies && run.chance("a policy operation", 3) {
@@ -95,7 +99,7 @@ func (t *trial) operate(claim rules.Record) (l allowed) {
 		l.stopped = uid
 	}
 	switch pick(t, "operation", "acquire", "rewrite", "arrange", "release", "preempt", "transfer", "tick", "restart", "confirm",
-		"acquire", "rewrite", "arrange", "update", "give", "revoke", "cancel", "report", "freeze", "resume", "evict") {
+		"acquire", "rewrite", "arrange", "update", "give", "revoke", "cancel", "report", "freeze", "resume", "evict", "rebalance") {
 	case "acquire":
 		acquire(uid, rules.Terms{Sticky: t.chance("sticky", 2), Source: pick(t, "source", "", "", "", "x", "y")})(w)
 	case "preempt":
@@ -139,6 +143,10 @@ func (t *trial) operate(claim rules.Record) (l allowed) {
 	case "arrange":
 		if changed := w.arrange(agent); len(changed) > 0 {
 			w.put(pick(t, "change", changed...))
+		}
+	case "rebalance":
+		if w.placement != nil {
+			w.rebalance()
 		}
 	case "rewrite":
 		w.rewrite()
@@ -222,7 +230,7 @@ func (t *trial) checkAtRest() {
 		}
 	}
 	all(loops, pass(time.Minute), pass(drainTimeout), pass(drainTimeout))(w)
-	after, assignee := w.read(), rules.Assignee(w, "s", web)
+	after, assignee := w.read(), rules.Assignee(w, "s", storeinfo.BucketOf(web, ""))
 	t.require(before, after, map[string]bool{
 		"no claim drains for ever":           after.Drain == nil,
 		"one member works":                   t.count("p", tenurev1.Member_ACTIVE) == 1,

@@ -104,5 +104,5 @@ func outlivesHold(claim storeinfo.Summary) bool {
 	if claim.Successor != "" {
 		return claim.Successor == claim.Agent
 	}
-	return claim.Sticky || claim.Policy.Name != ""
+	return storeinfo.Durable(claim)
 }

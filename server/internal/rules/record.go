@@ -27,6 +27,12 @@ type View interface {
 	Agent(name string) *storev1.Agent
 	// Roster returns an agent's live members.
 	Roster(agent string) []*storev1.Member
+	// MemberNamed is like Member, for the one that has or last had a name.
+	MemberNamed(agent, name string) (member *storev1.Member, live bool)
+	// Placement returns an agent's placement, or nil.
+	Placement(agent string) *storev1.Placement
+	// KeyHolders returns the members, live or not, that are stored as holding an agent's other claims with a shard key.
+	KeyHolders(agent, shardKey string, except api.Object) (uids []string)
 	// OnHold reports whether a restore hold is in force, because members from before the restore may still be working.
 	OnHold() bool
 }
@@ -44,6 +50,7 @@ type Record struct {
 // stored, because [Place] acts on it before the record is.
 type handover struct {
 	nextHolderUID string  // the member that the claim was handed to
+	askedBy       string  // the member whose request to preempt has succeeded
 	inHistory     bool    // the last change in the history is this handover, and lacks only the member
 	rebalanced    bool    // the drain that has ended moved the object to another member's share
 	forfeited     bool    // as in that drain
@@ -113,6 +120,7 @@ func (r Record) drop(reason tenurev1.Claim_Reason, actor string, now time.Time) 
 	*r.next = handover{}
 	if !r.Sticky && r.Policy == nil {
 		r.Agent, r.Source, r.Priority = "", "", 0
+		r.ShardKey, r.Weight = "", 0
 	}
 }
 

@@ -40,7 +40,7 @@ func TestWhichFieldsOfAMemberChangeItsRoster(t *testing.T) {
 		// These change only together with the activity.
 		{ActiveToken: 1, PauseTimeout: 1, PauseCause: "x"}: false,
 		// These are set only when the member registers.
-		{Uid: "x", Agent: "x", Name: "x", TtlSeconds: 1, RequestId: "x", RegisterTime: 1, Seniority: 1}: false,
+		{Uid: "x", Agent: "x", Name: "x", TtlSeconds: 1, RequestId: "x", RegisterTime: 1, Seniority: 1, KnowsAspects: true}: false,
 	}
 	covered := &storev1.Member{}
 	for member, want := range changes {

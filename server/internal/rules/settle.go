@@ -36,7 +36,7 @@ func Settle(v View, r Record, now time.Time) (changed bool) {
 		return changed
 	case holder.GetActivity() == tenurev1.Member_PAUSING:
 		r.beginDrain(v, tenurev1.Claim_PAUSED, now)
-	case Misplaced(v, r.Summary(), r.Object):
+	case r.misplaced(v):
 		r.beginDrain(v, tenurev1.Claim_REBALANCED, now)
 	default:
 		return changed
@@ -66,12 +66,18 @@ func Place(v View, r Record, now time.Time) (granted bool) {
 func (r Record) dueHolder(v View) *storev1.Member {
 	uid := r.next.nextHolderUID
 	if Sharded(v, r.Summary()) {
-		uid = Assignee(v, r.Agent, r.Object).GetUid()
+		uid = Assignee(v, r.Agent, r.bucket()).GetUid()
+		if r.keyHolderOtherThan(v, uid) != nil {
+			return nil
+		}
 	}
 	if uid == "" {
 		return nil
 	}
-	if m, live := v.Member(uid); live && m.GetAgent() == r.Agent && mayHold(m) {
+	m, live := v.Member(uid)
+	// A member that does not know aspects would take one for the plain object.
+	understood := r.Object.Aspect == "" || m.GetKnowsAspects() || uid == r.next.askedBy
+	if live && m.GetAgent() == r.Agent && mayHold(m) && understood {
 		return m
 	}
 	return nil

@@ -7,6 +7,7 @@ import (
 
 	"github.com/tenure-cp/tenure/api"
 	"github.com/tenure-cp/tenure/server/internal/rules"
+	"github.com/tenure-cp/tenure/store/storeinfo"
 )
 
 func TestSharding(t *testing.T) {
@@ -31,6 +32,37 @@ func TestSharding(t *testing.T) {
 	})
 }
 
+func TestShardKeysAndWeights(t *testing.T) {
+	pair := all(join("s1", 0), join("s2", 0), report("s2", true))
+	keyed := rules.Terms{Sticky: true, ShardKey: "k", Weight: 5}
+	got := all(pair, acquire("s1", keyed))
+	keyHeldBy := func(uids ...string) step {
+		return func(w *world) string {
+			w.keyHolders = uids
+			return ""
+		}
+	}
+	const held = "HELD s s1#1 ACQUIRED sticky key=k weight=5"
+	runCases(t, []claimCase{
+		{"an acquire sets them", []step{got}, "changed", held},
+		{"a plain claim refuses a key", []step{pair, acquire("s1", rules.Terms{ShardKey: "k"})}, "INVALID_ARGUMENT", "FREE"},
+		{"and so does an agent that is not SHARDED", []step{acquire("a1", keyed)}, "INVALID_ARGUMENT", "FREE"},
+		{"an update replaces them", []step{got, update("s1", 1, rules.Amendment{ShardKey: new(""), Weight: new(int32(2))})},
+			"changed", "HELD s s1#1 ACQUIRED sticky weight=2"},
+		{"a claim that turns plain loses its key", []step{got, update("s1", 1, rules.Amendment{Sticky: new(false)})}, "changed", "HELD s s1#1 ACQUIRED weight=5"},
+		{"and cannot be given one", []step{got, update("s1", 1, rules.Amendment{Sticky: new(false), ShardKey: new("j")})}, "INVALID_ARGUMENT", held},
+		{"a free claim has neither", []step{got, release("s1", 1, true)}, "changed", "FREE RELEASED"},
+		{"nothing is granted while another member has the key", []step{pair, keyHeldBy("s1", "s2"), acquire("s1", keyed), loops},
+			"", "RESERVED s ASSIGNED sticky key=k weight=5"},
+		{"unless that one is dead", []step{pair, keyHeldBy("s2"), expire("s2"), acquire("s1", keyed)}, "changed", held},
+		{"a key that another member has yet to let go of drains the claim", []step{got, keyHeldBy("s2"), update("s1", 1, rules.Amendment{ShardKey: new("j")})},
+			"changed", "DRAINING s s1#1 REBALANCED sticky key=j weight=5"},
+		{"a preemptor brings its own", []step{acquire("a1", plain), pair,
+			acquire("s1", rules.Terms{Sticky: true, Preempt: true, Priority: 1, ShardKey: "k", Weight: 5}), release("a1", 1, false)},
+			"changed", "HELD s s1#3 PREEMPTED sticky priority=1 key=k weight=5"},
+	})
+}
+
 func TestNotAssignedNamesTheAssignee(t *testing.T) {
 	w := newWorld()
 	all(join("s1", 0), join("s2", 0), report("s2", true))(w)
@@ -44,12 +76,12 @@ func TestNotAssignedNamesTheAssignee(t *testing.T) {
 func assignees(w *world) []string {
 	names := make([]string, 10_000)
 	for i := range names {
-		names[i] = rules.Assignee(w, "s", api.Object{Kind: "ConfigMap", Name: "web-" + strconv.Itoa(i)}).GetName()
+		names[i] = rules.Assignee(w, "s", storeinfo.BucketOf(api.Object{Kind: "ConfigMap", Name: "web-" + strconv.Itoa(i)}, "")).GetName()
 	}
 	return names
 }
 
-func TestSharesAreEvenAndOnlyOneMembersMove(t *testing.T) {
+func TestWithNoPlacementSharesAreRoughlyEvenAndOnlyOneMembersMove(t *testing.T) {
 	t.Parallel()
 	five := all(join("s1", 0), join("s2", 0), join("s3", 0), join("s4", 0), join("s5", 0))
 	w := newWorld()
@@ -95,7 +127,7 @@ func TestSpellingDoesNotChangeTheAssignee(t *testing.T) {
 	for i := range 50 {
 		one := api.Object{Kind: "ConfigMap", Name: strconv.Itoa(i)}
 		other := api.Object{Cluster: "default", Group: "core", Kind: "configmap", Name: one.Name}
-		if rules.Assignee(w, "s", one) != rules.Assignee(w, "s", other) {
+		if rules.Assignee(w, "s", storeinfo.BucketOf(one, "")) != rules.Assignee(w, "s", storeinfo.BucketOf(other, "")) {
 			t.Fatalf("%s has two assignees", one)
 		}
 	}

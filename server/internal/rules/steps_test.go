@@ -50,7 +50,7 @@ func release(uid string, token int64, disown bool) step {
 }
 
 func update(uid string, token int64, a rules.Amendment) step {
-	return decision(func(w *world, r rules.Record) (bool, error) { return rules.Update(w, r, uid, token, a) })
+	return decision(func(w *world, r rules.Record) (bool, error) { return rules.Update(w, r, uid, token, a, w.now) })
 }
 
 func give(uid string, token int64, agent, member string) step {

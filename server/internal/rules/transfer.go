@@ -18,6 +18,9 @@ func Give(v View, r Record, uid string, token int64, to Destination, now time.Ti
 	if err := r.checkHolder(v, uid, token); err != nil {
 		return err
 	}
+	if err := r.checkDirect(); err != nil {
+		return err
+	}
 	if err := to.check(v); err != nil {
 		return err
 	}

@@ -2,8 +2,11 @@ package rules
 
 import (
 	"bytes"
+	"cmp"
+	"time"
 
 	"github.com/tenure-cp/tenure/api"
+	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
 )
 
 // Amendment is a change of terms. What is nil stays as it is.
@@ -11,12 +14,28 @@ type Amendment struct {
 	Config   []byte
 	Priority *int32
 	Sticky   *bool
+	ShardKey *string
+	Weight   *int32
+}
+
+// onlySharing reports whether it sets the key or the weight, and nothing that a policy decides.
+func (a Amendment) onlySharing() bool {
+	return (a.ShardKey != nil || a.Weight != nil) && a.Config == nil && a.Priority == nil && a.Sticky == nil
 }
 
 // Update lets the holder change a claim's terms. The token stays.
-func Update(v View, r Record, uid string, token int64, a Amendment) (changed bool, err error) {
+func Update(v View, r Record, uid string, token int64, a Amendment, now time.Time) (changed bool, err error) {
 	if err := r.checkHolder(v, uid, token); err != nil {
 		return false, err
+	}
+	if err := r.checkDirect(); err != nil && !a.onlySharing() {
+		return false, err
+	}
+	if a.ShardKey != nil {
+		durable := r.Policy != nil || *cmp.Or(a.Sticky, &r.Sticky)
+		if err := checkShardKey(v, r.Agent, *a.ShardKey, durable); err != nil {
+			return false, err
+		}
 	}
 	if a.Sticky != nil && *a.Sticky != r.Sticky {
 		if r.Source != "" {
@@ -24,6 +43,7 @@ func Update(v View, r Record, uid string, token int64, a Amendment) (changed boo
 				r.Object, r.Source)
 		}
 		r.Sticky = *a.Sticky
+		r.ShardKey = "" // Only a sticky claim has one.
 		changed = true
 	}
 	if a.Priority != nil && *a.Priority != r.Priority {
@@ -34,10 +54,26 @@ func Update(v View, r Record, uid string, token int64, a Amendment) (changed boo
 		r.setOwnConfig(a.Config)
 		changed = true
 	}
+	if a.Weight != nil && *a.Weight != r.Weight {
+		r.Weight = *a.Weight
+		changed = true
+	}
+	if formerKey := r.ShardKey; a.ShardKey != nil && *a.ShardKey != formerKey {
+		r.ShardKey = *a.ShardKey
+		r.drainIfKeyIsHeldElsewhere(v, formerKey, now)
+		changed = true
+	}
 	return changed, nil
 }
 
-// checkHolder refuses anyone but the holder of a direct claim that is not draining.
+// drainIfKeyIsHeldElsewhere keeps a new key from giving the holder a claim that it would not yet be granted.
+func (r Record) drainIfKeyIsHeldElsewhere(v View, formerKey string, now time.Time) {
+	if r.ShardKey != formerKey && r.keyHolderOtherThan(v, r.HolderUid) != nil {
+		r.beginDrain(v, tenurev1.Claim_REBALANCED, now)
+	}
+}
+
+// checkHolder refuses anyone but the holder of a claim that is not draining.
 func (r Record) checkHolder(v View, uid string, token int64) error {
 	if _, err := LiveMember(v, uid); err != nil {
 		return err
@@ -49,7 +85,7 @@ func (r Record) checkHolder(v View, uid string, token int64) error {
 	if r.Drain != nil {
 		return r.refusal(api.ReasonClaimDraining, "%s is draining (%s); finish working on it, and release it", r.Object, r.Reason)
 	}
-	return r.checkDirect()
+	return nil
 }
 
 func (r Record) checkDirect() error {

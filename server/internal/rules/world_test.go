@@ -12,6 +12,7 @@ import (
 	storev1 "github.com/tenure-cp/tenure/gen/tenure/store/v1"
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
 	"github.com/tenure-cp/tenure/server/internal/rules"
+	"github.com/tenure-cp/tenure/store/storeinfo"
 )
 
 const (
@@ -30,6 +31,9 @@ type world struct {
 	live     []string // uids, oldest first
 	stored   *storev1.Record
 	policies *rules.Policies
+
+	placement  *storev1.Placement // of agent s
+	keyHolders []string           // of other claims with the object's shard key
 
 	revision     int64 // counts the record's writes alone, which keeps the tables' tokens small
 	memberWrites int64
@@ -88,6 +92,19 @@ func (w *world) Roster(agent string) (roster []*storev1.Member) {
 		}
 	}
 	return roster
+}
+
+func (w *world) MemberNamed(_, name string) (*storev1.Member, bool) { return w.Member(name) }
+
+func (w *world) Placement(string) *storev1.Placement { return w.placement }
+
+func (w *world) KeyHolders(string, string, api.Object) []string { return w.keyHolders }
+
+// rebalance stores the next placement of agent s, and reports whether that is new.
+func (w *world) rebalance() bool {
+	last := w.placement
+	w.placement = rules.NextPlacement(w.agents["s"], last, w.Roster("s"), &storeinfo.Weights{}, w.now)
+	return w.placement != last
 }
 
 func (w *world) ActivitySince(uid string) time.Time { return w.turned[uid] }
@@ -158,7 +175,8 @@ func (w *world) arrange(agent string) []*storev1.Member {
 // catchUp runs the background loops until they rest, and reports whether they did.
 func (w *world) catchUp() bool {
 	for range 10 {
-		busy := w.rewrite()
+		busy := w.placement != nil && w.rebalance()
+		busy = w.rewrite() || busy
 		for _, agent := range []string{"a", "b", "p", "s"} {
 			for _, m := range w.arrange(agent) {
 				w.put(m)
@@ -187,6 +205,8 @@ func (w *world) describe(r rules.Record) string {
 	add(r.Sticky, "sticky")
 	add(r.Source != "", "source=%s", r.Source)
 	add(r.Priority != 0, "priority=%d", r.Priority)
+	add(r.ShardKey != "", "key=%s", r.ShardKey)
+	add(r.Weight != 0, "weight=%d", r.Weight)
 	add(r.Config != nil, "config=%s", r.Config)
 	add(r.Policy != nil, "policy=%s", api.PolicyNameFromProto(r.Policy))
 	add(next != nil, "-> %s", next.GetAgent())

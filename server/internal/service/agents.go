@@ -58,6 +58,8 @@ func (s *agents) ApplyAgent(ctx context.Context, req *tenurev1.ApplyAgentRequest
 		ExpectedMembers: given.GetExpectedMembers(),
 		NotReadyAfter:   millis("agent.notReadyAfter", given.GetNotReadyAfter()),
 		DrainTimeout:    millis("agent.drainTimeout", given.GetDrainTimeout()),
+		RebalanceDelay:  millis("agent.rebalanceDelay", given.GetRebalanceDelay()),
+		RejoinGrace:     millis("agent.rejoinGrace", given.GetRejoinGrace()),
 	}
 	c.enum("agent.mode", int32(given.GetMode()), tenurev1.Agent_Mode_name)
 	if n := given.GetExpectedMembers(); n < 0 {

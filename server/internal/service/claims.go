@@ -24,6 +24,8 @@ type wantRequest interface {
 	GetPriority() int32
 	GetPreempt() bool
 	GetConfig() *structpb.Struct
+	GetShardKey() string
+	GetWeight() int32
 }
 
 func (c *check) want(req wantRequest) engine.Want {
@@ -33,7 +35,19 @@ func (c *check) want(req wantRequest) engine.Want {
 		Priority: req.GetPriority(),
 		Preempt:  req.GetPreempt(),
 		Config:   c.config("config", req.GetConfig()),
+		ShardKey: c.text("shardKey", req.GetShardKey(), api.MaxShardKeyBytes),
+		Weight:   c.weight(req.GetWeight()),
 	}}
+}
+
+// weight checks one that is 0 for the default.
+func (c *check) weight(weight int32) int32 {
+	if weight < 0 {
+		c.add(api.Invalid("weight", "is %d, and must be from 1 to %d", weight, api.MaxWeight))
+	} else if weight > api.MaxWeight {
+		c.add(api.OverLimit("weight", "is %d, and must be from 1 to %d; scale the weights down", weight, api.MaxWeight))
+	}
+	return weight
 }
 
 // holdRequest is a release, alone or in a batch.
@@ -70,7 +84,11 @@ func (s *claims) Release(ctx context.Context, req *tenurev1.ReleaseRequest) (*te
 func (s *claims) UpdateClaim(ctx context.Context, req *tenurev1.UpdateClaimRequest) (*tenurev1.UpdateClaimResponse, error) {
 	var c check
 	uid, object, token := c.uid(req.GetMemberUid()), c.object(req.GetObject()), c.token(req.GetToken())
-	amendment := rules.Amendment{Config: c.config("config", req.GetConfig()), Priority: req.Priority, Sticky: req.Sticky}
+	amendment := rules.Amendment{
+		Config: c.config("config", req.GetConfig()), Priority: req.Priority, Sticky: req.Sticky, ShardKey: req.ShardKey, Weight: req.Weight,
+	}
+	c.text("shardKey", req.GetShardKey(), api.MaxShardKeyBytes)
+	c.weight(req.GetWeight())
 	if c.err != nil {
 		return nil, c.err
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/tenure-cp/tenure/api"
+	"github.com/tenure-cp/tenure/server/internal/engine"
 	"github.com/tenure-cp/tenure/server/internal/engine/read"
 	"github.com/tenure-cp/tenure/server/internal/engine/watch"
 	"github.com/tenure-cp/tenure/store"
@@ -16,12 +17,21 @@ import (
 // scope names a call and its filters. Page tokens and cursors carry a checksum of it,
 // so one that is damaged, or used with other filters, is refused instead of
 // silently skipping items. The checksum is no secret.
+//
+// Replicas of different releases take each other's tokens, so the text of a scope must not change. That is also why it
+// leaves out with_aspects, which an older replica drops.
 type scope string
 
 func claimScope(call string, f read.Filter) scope {
-	return scope(fmt.Sprintf("%s %q %d %d %t %t %t %t %t", call,
+	return scope(fmt.Sprintf("%s %q %d %d %t %t %t %t %t%s", call,
 		[]string{f.Agent, f.HolderUID, f.Group, f.Kind, f.Cluster, f.Namespace, f.Policy.Namespace, f.Policy.Name, f.NameContains},
-		f.State, f.Reason, f.HasGroup, f.HasPending, f.Pending, f.HasReported, f.Reported))
+		f.State, f.Reason, f.HasGroup, f.HasPending, f.Pending, f.HasReported, f.Reported, f.Aspect))
+}
+
+func conflictScope(f engine.ConflictFilter) scope {
+	o := f.Over
+	return scope(fmt.Sprintf("conflicts %s api.Object{Cluster:%q, Group:%q, Kind:%q, Namespace:%q, Name:%q}%s",
+		f.Agent, o.Cluster, o.Group, o.Kind, o.Namespace, o.Name, o.Aspect))
 }
 
 const checksumBytes = 8

@@ -2,7 +2,6 @@ package service
 
 import (
 	"context"
-	"fmt"
 	"strings"
 	"sync"
 
@@ -10,6 +9,7 @@ import (
 
 	"github.com/tenure-cp/tenure/api"
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
+	"github.com/tenure-cp/tenure/server/internal/engine"
 	"github.com/tenure-cp/tenure/server/internal/engine/read"
 	"github.com/tenure-cp/tenure/server/internal/engine/watch"
 )
@@ -25,6 +25,8 @@ type filterRequest interface {
 	GetKind() string
 	GetNamespace() string
 	GetNameContains() string
+	GetAspect() string
+	GetWithAspects() bool
 	GetPolicy() *tenurev1.PolicyName
 }
 
@@ -32,6 +34,7 @@ func (c *check) filter(req filterRequest, pending, reported *bool) read.Filter {
 	c.enum("state", int32(req.GetState()), tenurev1.Claim_State_name)
 	c.enum("reason", int32(req.GetReason()), tenurev1.Claim_Reason_name)
 	c.add(api.ValidateGroup("group", req.GetGroup()))
+	c.add(api.ValidateAspect("aspect", req.GetAspect()))
 	canonical := api.Object{Group: req.GetGroup(), Kind: c.text("kind", req.GetKind(), api.MaxObjectPartBytes)}.Canonical()
 	return read.Filter{
 		Agent:     c.agentFilter(req.GetAgent()),
@@ -47,6 +50,8 @@ func (c *check) filter(req filterRequest, pending, reported *bool) read.Filter {
 		HasReported:  reported != nil,
 		Reported:     reported != nil && *reported,
 		NameContains: strings.ToLower(c.text("nameContains", req.GetNameContains(), api.MaxObjectPartBytes)),
+		Aspect:       req.GetAspect(),
+		WithAspects:  req.GetWithAspects(),
 		HasGroup:     req.GetGroup() != "",
 		Group:        canonical.Group,
 		Kind:         canonical.Kind,
@@ -94,16 +99,15 @@ func (s *claims) WatchClaims(req *tenurev1.WatchClaimsRequest, stream grpc.Serve
 
 func (s *claims) ListConflicts(ctx context.Context, req *tenurev1.ListConflictsRequest) (*tenurev1.ListConflictsResponse, error) {
 	var c check
-	agent := c.agentFilter(req.GetAgent())
-	var over api.Object
+	filter := engine.ConflictFilter{Agent: c.agentFilter(req.GetAgent()), WithAspects: req.GetWithAspects()}
 	if req.GetObject() != nil {
-		over = c.object(req.GetObject()).Canonical()
+		filter.Over = c.object(req.GetObject()).Canonical()
 	}
-	list := scope(fmt.Sprintf("conflicts %s %#v", agent, over))
+	list := conflictScope(filter)
 	page := c.page(list, req)
 	if c.err != nil {
 		return nil, c.err
 	}
-	found, next, err := s.engine.ListConflicts(ctx, agent, over, page)
+	found, next, err := s.engine.ListConflicts(ctx, filter, page)
 	return &tenurev1.ListConflictsResponse{Conflicts: found, NextPageToken: list.pageToken(next)}, s.toStatus(ctx, err)
 }

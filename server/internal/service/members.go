@@ -21,20 +21,21 @@ type members struct {
 func (s *members) Register(ctx context.Context, req *tenurev1.RegisterRequest) (*tenurev1.RegisterResponse, error) {
 	var c check
 	candidate := &storev1.Member{
-		Agent:      c.agent("agent", req.GetAgent()),
-		Name:       c.text("name", req.GetName(), api.MaxNameBytes),
-		TtlSeconds: int64(math.Ceil(cmp.Or(c.duration("ttl", req.GetTtl(), api.MinTTL, api.MaxTTL), api.DefaultTTL).Seconds())),
-		RequestId:  c.text("requestId", req.GetRequestId(), api.MaxNameBytes),
-		External:   req.GetExternal(),
-		Report:     c.report(req.GetReport()),
-		Priority:   req.GetPriority(),
+		Agent:        c.agent("agent", req.GetAgent()),
+		Name:         c.text("name", req.GetName(), api.MaxNameBytes),
+		TtlSeconds:   int64(math.Ceil(cmp.Or(c.duration("ttl", req.GetTtl(), api.MinTTL, api.MaxTTL), api.DefaultTTL).Seconds())),
+		RequestId:    c.text("requestId", req.GetRequestId(), api.MaxNameBytes),
+		External:     req.GetExternal(),
+		Report:       c.report(req.GetReport()),
+		Priority:     req.GetPriority(),
+		KnowsAspects: req.GetKnowsAspects(),
 	}
 	c.enum("mode", int32(req.GetMode()), tenurev1.Agent_Mode_name)
 	if c.err != nil {
 		return nil, c.err
 	}
 	member, err := s.engine.Register(ctx, candidate, req.GetMode())
-	return &tenurev1.RegisterResponse{Member: member}, s.toStatus(ctx, err)
+	return &tenurev1.RegisterResponse{Member: member, Format: s.engine.Format()}, s.toStatus(ctx, err)
 }
 
 func (s *members) Heartbeat(ctx context.Context, req *tenurev1.HeartbeatRequest) (*tenurev1.HeartbeatResponse, error) {

@@ -35,6 +35,7 @@ func checkReports[I reportItem](items []I, rest func(*check, I, *engine.ObjectRe
 				Object:      c.object(item.GetObject()),
 				Observation: rules.Observation{UID: c.text("uid", item.GetUid(), api.MaxNameBytes), Version: item.GetVersion()},
 			}
+			c.add(reports[i].Object.ValidatePlain())
 			if item.GetVersion() < 0 {
 				c.add(api.Invalid("version", "is %d; give a number that rises from 1, or leave it out", item.GetVersion()))
 			}

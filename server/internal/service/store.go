@@ -25,7 +25,7 @@ func (s *wholeStore) GetStatus(ctx context.Context, req *tenurev1.GetStatusReque
 	if c.err != nil {
 		return nil, c.err
 	}
-	status, err := s.engine.Status(ctx, req.GetAgents())
+	status, err := s.engine.Status(ctx, req.GetAgents(), req.GetWithAspects())
 	return &tenurev1.GetStatusResponse{Status: status}, s.toStatus(ctx, err)
 }
 

@@ -6,6 +6,7 @@ package index
 
 import (
 	"iter"
+	"strings"
 
 	"github.com/tidwall/btree"
 )
@@ -61,6 +62,16 @@ func (g Groups[E]) Tree(name string) *btree.BTreeG[E] {
 func (g Groups[E]) All() iter.Seq[string] {
 	return func(yield func(string) bool) {
 		g.trees.Scan(func(name string, _ group[E]) bool { return yield(name) })
+	}
+}
+
+// WithPrefix yields the groups whose names start with prefix, each by the rest of its name.
+func (g Groups[E]) WithPrefix(prefix string) iter.Seq2[string, *btree.BTreeG[E]] {
+	return func(yield func(string, *btree.BTreeG[E]) bool) {
+		g.trees.Ascend(prefix, func(name string, found group[E]) bool {
+			rest, ok := strings.CutPrefix(name, prefix)
+			return ok && yield(rest, found.tree)
+		})
 	}
 }
 

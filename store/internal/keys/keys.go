@@ -14,10 +14,11 @@ const (
 	PolicySet    = "policies"
 	AgentDir     = "a/" // a/AGENT
 	ReferenceDir = "r/" // r/AGENT, empty: see Tx.Refer in the package store
+	PlacementDir = "s/" // s/AGENT, the shares of a SHARDED agent
 	MemberDir    = "m/" // m/AGENT/NAME
 	LeaseDir     = "l/" // l/UID, which exists while the member lives
 	ReplicaDir   = "k/" // k/ID, one for each replica that may be a keeper
-	ObjectDir    = "o/" // o/GROUP/KIND/CLUSTER/NAMESPACE/NAME
+	ObjectDir    = "o/" // o/GROUP/KIND/CLUSTER/NAMESPACE/NAME, and then aspectMark and the aspect if there is one
 	PolicyDir    = "p/" // p/NAMESPACE/NAME
 	ConfigDir    = "c/" // c/ID, a policy's config
 	RolloutDir   = "v/" // v/NAMESPACE/NAME
@@ -58,7 +59,20 @@ func unescape(part string) string {
 // Object returns the key of an object's record, however the object is spelt.
 func Object(object api.Object) string {
 	o := object.Canonical()
-	return ObjectDir + Escape(o.Group) + "/" + Escape(o.Kind) + "/" + Escape(o.Cluster) + "/" + Escape(o.Namespace) + "/" + Escape(o.Name)
+	key := ObjectDir + Escape(o.Group) + "/" + Escape(o.Kind) + "/" + Escape(o.Cluster) + "/" + Escape(o.Namespace) + "/" + Escape(o.Name)
+	if o.Aspect != "" {
+		key += aspectMark + o.Aspect
+	}
+	return key
+}
+
+// aspectMark is in no escaped text, where a percent sign always has a 2 after it.
+const aspectMark = "%@"
+
+// Aspect returns the aspect in a key from [Object].
+func Aspect(key string) string {
+	_, aspect, _ := strings.Cut(key, aspectMark)
+	return aspect
 }
 
 // ObjectsUnder returns the directory of the objects whose keys have these leading parts.
@@ -85,13 +99,22 @@ func ObjectIn(key string) api.Object {
 	for _, field := range [...]*string{&o.Group, &o.Kind, &o.Cluster, &o.Namespace, &o.Name} {
 		var part string
 		part, rest, _ = strings.Cut(rest, "/")
+		if field == &o.Name {
+			part, o.Aspect, _ = strings.Cut(part, aspectMark)
+		}
 		*field = unescape(part)
 	}
 	return o
 }
 
-// LastPart returns the text of a key's last part.
-func LastPart(key string) string { return unescape(key[strings.LastIndexByte(key, '/')+1:]) }
+// Name returns the object's name in a key from [Object].
+func Name(key string) string {
+	name, _, _ := strings.Cut(key[strings.LastIndexByte(key, '/')+1:], aspectMark)
+	return unescape(name)
+}
+
+// Placement returns the key of an agent's placement.
+func Placement(agent string) string { return PlacementDir + agent }
 
 // Agent returns the key of an agent's record.
 func Agent(name string) string { return AgentDir + name }

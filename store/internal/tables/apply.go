@@ -32,6 +32,8 @@ func (t *Tables) Apply(key string, kv *mvccpb.KeyValue) (agent string, err error
 	case keys.In(keys.AgentDir, key):
 		agent = strings.TrimPrefix(key, keys.AgentDir)
 		_, err = put(t.Agents, key, kv, &storev1.Agent{})
+	case keys.In(keys.PlacementDir, key):
+		_, err = put(t.Placements, key, kv, &storev1.Placement{})
 	case keys.In(keys.MemberDir, key):
 		agent, _, _ = strings.Cut(strings.TrimPrefix(key, keys.MemberDir), "/")
 		err = t.applyMember(key, kv)

@@ -22,6 +22,7 @@ type Tables struct {
 
 	Revisions  *btree.Map[string, int64] // of every key, whether or not this release knows its kind
 	Agents     *btree.Map[string, *storev1.Agent]
+	Placements *btree.Map[string, *storev1.Placement]
 	Members    *btree.Map[string, *storev1.Member]
 	Conflicts  *btree.Map[string, *storev1.Conflict]
 	Policies   *btree.Map[string, *storev1.Policy]
@@ -51,6 +52,7 @@ func New() Tables {
 	return Tables{
 		Revisions:    btree.NewMap[string, int64](index.Degree),
 		Agents:       btree.NewMap[string, *storev1.Agent](index.Degree),
+		Placements:   btree.NewMap[string, *storev1.Placement](index.Degree),
 		Members:      btree.NewMap[string, *storev1.Member](index.Degree),
 		Conflicts:    btree.NewMap[string, *storev1.Conflict](index.Degree),
 		Policies:     btree.NewMap[string, *storev1.Policy](index.Degree),
@@ -71,6 +73,7 @@ func (t *Tables) Freeze() Tables {
 		PolicySet:    t.PolicySet,
 		Revisions:    t.Revisions.Copy(),
 		Agents:       t.Agents.Copy(),
+		Placements:   t.Placements.Copy(),
 		Members:      t.Members.Copy(),
 		Conflicts:    t.Conflicts.Copy(),
 		Policies:     t.Policies.Copy(),

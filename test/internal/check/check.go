@@ -15,6 +15,8 @@ import (
 const (
 	// SingleAgent is the one agent that is SINGLE_ACTIVE.
 	SingleAgent = "single"
+	// ShardedAgent is the one that is SHARDED. None of its claims changes its shard key while it is held.
+	ShardedAgent = "sharded"
 	// PlainKind is the kind of the objects that are never reserved.
 	PlainKind = "plain"
 )
@@ -48,6 +50,7 @@ func (r *Run) Check() (Verdict, Figures, error) {
 		return nil, Figures{}, fmt.Errorf("read etcd's history: %w", err)
 	}
 	l.checkHolds(r.Calls.operations, v)
+	l.checkShardKeys(v)
 	l.checkAcknowledged(r.Calls.operations, v)
 	l.checkSpans(r.Calls.spans, v)
 	checkReleasedSpans(r.Calls.operations, r.Calls.spans, v)

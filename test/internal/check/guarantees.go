@@ -34,6 +34,19 @@ func (l *ledger) checkHolds(operations []operation, v Verdict) {
 	}
 }
 
+// checkShardKeys finds a grant that was made while another member still held a claim with the same key.
+func (l *ledger) checkShardKeys(v Verdict) {
+	for key, holds := range l.keyed {
+		for i, h := range holds {
+			for _, earlier := range holds[:i] {
+				if earlier.member != h.member && l.ended(earlier) > h.began {
+					v.add(keysStayTogether, h.object, "%s has the key %q, which another member still had by %s", h, key.key, earlier)
+				}
+			}
+		}
+	}
+}
+
 // checkAcknowledged looks in etcd for each write that a member was told had succeeded.
 func (l *ledger) checkAcknowledged(operations []operation, v Verdict) {
 	for _, o := range operations {

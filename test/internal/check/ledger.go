@@ -23,11 +23,12 @@ type ledger struct {
 	tokenBase int64
 	objects   map[string]*account
 	holds     map[holdID]*hold
-	changes   []change           // what a watcher of all claims must be told, in order
-	names     map[string]string  // of members, by uid
-	died      map[string]int64   // when each member's lease ended
-	paused    map[string][]int64 // when each was stored as PAUSED
-	working   map[string]bool    // the live members of SingleAgent that are not PAUSED
+	changes   []change             // what a watcher of all claims must be told, in order
+	names     map[string]string    // of members, by uid
+	died      map[string]int64     // when each member's lease ended
+	paused    map[string][]int64   // when each was stored as PAUSED
+	keyed     map[shardKey][]*hold // the grants that were made with each key
+	working   map[string]bool      // the live members of SingleAgent that are not PAUSED
 }
 
 // account is one object's part of the ledger.
@@ -35,6 +36,8 @@ type account struct {
 	last  *storev1.Record
 	holds []*hold
 }
+
+type shardKey struct{ agent, key string }
 
 type holdID struct {
 	object string
@@ -72,6 +75,7 @@ func readLedger(a *Revisions, v Verdict) (*ledger, error) {
 	l := &ledger{
 		Revisions: a, objects: map[string]*account{}, holds: map[holdID]*hold{},
 		names: map[string]string{}, died: map[string]int64{}, paused: map[string][]int64{}, working: map[string]bool{},
+		keyed: map[shardKey][]*hold{},
 	}
 	for i, r := range a.list {
 		for _, kv := range r.writes {
@@ -148,6 +152,9 @@ func (l *ledger) enterRecord(object string, r *storev1.Record, revision int64) {
 	if h == nil {
 		h = &hold{holdID: id, member: r.GetHolderUid(), began: revision, rewritten: never, beganBy: r.GetReason()}
 		a.holds, l.holds[id] = append(a.holds, h), h
+		if key := (shardKey{r.GetAgent(), r.GetShardKey()}); key.agent == ShardedAgent && key.key != "" {
+			l.keyed[key] = append(l.keyed[key], h)
+		}
 	}
 	h.drained, h.priorities = h.drained || r.GetDrain() != nil, append(h.priorities, r.GetPriority())
 }

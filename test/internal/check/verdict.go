@@ -12,15 +12,16 @@ type Guarantee string
 
 // The guarantees that are checked. The exported ones are those that a mutant must break.
 const (
-	OneHolder       Guarantee = "G1 one holder"
-	LiveHolder      Guarantee = "G1 grants go to live members"
-	tokensRise      Guarantee = "G2 tokens rise"
-	StopBeforeStart Guarantee = "G3 stop before start"
-	nothingLost     Guarantee = "G4 nothing acknowledged is lost"
-	retriesAreSafe  Guarantee = "G5 retries are safe"
-	noOrphans       Guarantee = "G6 no silent orphans"
-	linearizable    Guarantee = "calls are linearizable"
-	watchesComplete Guarantee = "watchers miss nothing"
+	OneHolder        Guarantee = "G1 one holder"
+	LiveHolder       Guarantee = "G1 grants go to live members"
+	tokensRise       Guarantee = "G2 tokens rise"
+	StopBeforeStart  Guarantee = "G3 stop before start"
+	nothingLost      Guarantee = "G4 nothing acknowledged is lost"
+	retriesAreSafe   Guarantee = "G5 retries are safe"
+	noOrphans        Guarantee = "G6 no silent orphans"
+	keysStayTogether Guarantee = "a shard key has one member"
+	linearizable     Guarantee = "calls are linearizable"
+	watchesComplete  Guarantee = "watchers miss nothing"
 )
 
 // Violation is one case in which a guarantee was broken.

@@ -18,7 +18,7 @@ const TTL = 2 * time.Second
 // steadyAgent is never frozen, so that its holds often last for as long as it takes to resume.
 const steadyAgent = "blue"
 
-const shardedAgent = "sharded"
+const shardedAgent = check.ShardedAgent
 
 var agents = []struct {
 	name    string
@@ -36,6 +36,9 @@ func CreateAgents(ctx context.Context, operator *agentclient.Client, seed uint64
 	var members []Member
 	for _, agent := range agents {
 		settings := &tenurev1.Agent{Name: agent.name, Mode: agent.mode, DrainTimeout: durationpb.New(TTL)}
+		if agent.name == shardedAgent && seed%2 == 0 {
+			settings.RebalanceDelay, settings.RejoinGrace = durationpb.New(TTL/2), durationpb.New(TTL/2)
+		}
 		if err := Retry(ctx, func(ctx context.Context) error {
 			return errOf(operator.ApplyAgent(ctx, settings, agentclient.ApplyOptions{}))
 		}); err != nil {

@@ -130,7 +130,11 @@ func (w *worker) repeatRelease(ctx context.Context) error {
 }
 
 func (w *worker) sticky(ctx context.Context) error {
-	return w.use(ctx, w.handed(), nil, agentclient.Sticky())
+	options := []agentclient.AcquireOption{agentclient.Sticky(), agentclient.Weight(1 + w.random.Int32N(10))}
+	if w.Agent == shardedAgent {
+		options = append(options, agentclient.ShardKey(fmt.Sprint("key-", w.random.IntN(4))))
+	}
+	return w.use(ctx, w.handed(), nil, options...)
 }
 
 func (w *worker) wait(ctx context.Context) error {

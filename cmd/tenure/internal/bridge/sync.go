@@ -117,7 +117,7 @@ func (s *resourceSync) object(name types.NamespacedName) agentclient.Object {
 }
 
 func (s *resourceSync) filter(state tenurev1.Claim_State) agentclient.ClaimFilter {
-	return agentclient.ClaimFilter{Cluster: s.config.Cluster, Group: cmp.Or(s.kind.Group, api.CoreGroup), Kind: s.kind.Kind, State: state}
+	return agentclient.ClaimFilter{Cluster: s.config.Cluster, Group: cmp.Or(s.kind.Group, api.CoreGroup), Kind: s.kind.Kind, State: state, PlainOnly: true}
 }
 
 func nameOf(object *tenurev1.Object) types.NamespacedName {

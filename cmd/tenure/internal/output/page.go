@@ -31,7 +31,7 @@ func Section[T proto.Message](p *Page, title string, view View[T], items []T) {
 		return
 	}
 	var rows strings.Builder
-	t, now := table{header: view.Header}, time.Now()
+	t, now := table{header: view.Header, optional: view.Optional}, time.Now()
 	for _, item := range items {
 		t.add(&rows, view.Row(item, now))
 	}

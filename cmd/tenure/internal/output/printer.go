@@ -44,12 +44,13 @@ func (*Format) Type() string { return "format" }
 
 // View says how one type of resource looks.
 type View[T proto.Message] struct {
-	Noun   string // the resource's key in an event, such as "claim"
-	Kind   string // what YAML gives as "kind", for a resource that can be applied
-	Plural string // the list's key in JSON, such as "claims"
-	Header []string
-	Row    func(item T, now time.Time) []string
-	Name   func(item T) string
+	Noun     string // the resource's key in an event, such as "claim"
+	Kind     string // what YAML gives as "kind", for a resource that can be applied
+	Plural   string // the list's key in JSON, such as "claims"
+	Header   []string
+	Optional []string // further columns, which are shown only if some row has a value for them
+	Row      func(item T, now time.Time) []string
+	Name     func(item T) string
 }
 
 // Printer prints one type of resource in one format.
@@ -62,7 +63,7 @@ type Printer[T proto.Message] struct {
 
 // NewPrinter returns a printer that writes to out.
 func NewPrinter[T proto.Message](out io.Writer, format Format, view View[T]) *Printer[T] {
-	return &Printer[T]{view: view, format: format, out: bufio.NewWriter(out), table: table{header: view.Header}}
+	return &Printer[T]{view: view, format: format, out: bufio.NewWriter(out), table: table{header: view.Header, optional: view.Optional}}
 }
 
 // One prints a single resource.

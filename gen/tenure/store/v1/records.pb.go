@@ -116,7 +116,11 @@ type Agent struct {
 	// In milliseconds. Zero means the default.
 	DrainTimeout int64 `protobuf:"varint,7,opt,name=drain_timeout,json=drainTimeout,proto3" json:"drain_timeout,omitempty"`
 	// Its latest freeze, which may have ended.
-	Freeze        *Freeze `protobuf:"bytes,8,opt,name=freeze,proto3" json:"freeze,omitempty"`
+	Freeze *Freeze `protobuf:"bytes,8,opt,name=freeze,proto3" json:"freeze,omitempty"`
+	// In milliseconds.
+	RebalanceDelay int64 `protobuf:"varint,9,opt,name=rebalance_delay,json=rebalanceDelay,proto3" json:"rebalance_delay,omitempty"`
+	// In milliseconds.
+	RejoinGrace   int64 `protobuf:"varint,10,opt,name=rejoin_grace,json=rejoinGrace,proto3" json:"rejoin_grace,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -207,6 +211,84 @@ func (x *Agent) GetFreeze() *Freeze {
 	return nil
 }
 
+func (x *Agent) GetRebalanceDelay() int64 {
+	if x != nil {
+		return x.RebalanceDelay
+	}
+	return 0
+}
+
+func (x *Agent) GetRejoinGrace() int64 {
+	if x != nil {
+		return x.RejoinGrace
+	}
+	return 0
+}
+
+// Placement says whose share each bucket of a SHARDED agent is in. It is stored under the agent's name, from format 2 on.
+type Placement struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The oldest first.
+	Shares []*Placement_Share `protobuf:"bytes,1,rep,name=shares,proto3" json:"shares,omitempty"`
+	// For each bucket, the index of its share.
+	Owners []uint32 `protobuf:"varint,2,rep,packed,name=owners,proto3" json:"owners,omitempty"`
+	// For each bucket, a hash of the name of the member whose leaving moved it last, or 0.
+	Leavers       []uint32 `protobuf:"varint,3,rep,packed,name=leavers,proto3" json:"leavers,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Placement) Reset() {
+	*x = Placement{}
+	mi := &file_tenure_store_v1_records_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Placement) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Placement) ProtoMessage() {}
+
+func (x *Placement) ProtoReflect() protoreflect.Message {
+	mi := &file_tenure_store_v1_records_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Placement.ProtoReflect.Descriptor instead.
+func (*Placement) Descriptor() ([]byte, []int) {
+	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Placement) GetShares() []*Placement_Share {
+	if x != nil {
+		return x.Shares
+	}
+	return nil
+}
+
+func (x *Placement) GetOwners() []uint32 {
+	if x != nil {
+		return x.Owners
+	}
+	return nil
+}
+
+func (x *Placement) GetLeavers() []uint32 {
+	if x != nil {
+		return x.Leavers
+	}
+	return nil
+}
+
 // Freeze is an operator's pause of an agent's members.
 type Freeze struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -222,7 +304,7 @@ type Freeze struct {
 
 func (x *Freeze) Reset() {
 	*x = Freeze{}
-	mi := &file_tenure_store_v1_records_proto_msgTypes[2]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -234,7 +316,7 @@ func (x *Freeze) String() string {
 func (*Freeze) ProtoMessage() {}
 
 func (x *Freeze) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_store_v1_records_proto_msgTypes[2]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -247,7 +329,7 @@ func (x *Freeze) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Freeze.ProtoReflect.Descriptor instead.
 func (*Freeze) Descriptor() ([]byte, []int) {
-	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{2}
+	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Freeze) GetEndTime() int64 {
@@ -309,14 +391,16 @@ type Member struct {
 	// What last made it pause, which may have passed since.
 	PauseCause string `protobuf:"bytes,17,opt,name=pause_cause,json=pauseCause,proto3" json:"pause_cause,omitempty"`
 	// etcd's Raft term just before lease_id was granted. In a later term, a server of format 1 replaces the lease.
-	LeaseTerm     uint64 `protobuf:"varint,18,opt,name=lease_term,json=leaseTerm,proto3" json:"lease_term,omitempty"`
+	LeaseTerm uint64 `protobuf:"varint,18,opt,name=lease_term,json=leaseTerm,proto3" json:"lease_term,omitempty"`
+	// Whether it may be handed an aspect.
+	KnowsAspects  bool `protobuf:"varint,19,opt,name=knows_aspects,json=knowsAspects,proto3" json:"knows_aspects,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Member) Reset() {
 	*x = Member{}
-	mi := &file_tenure_store_v1_records_proto_msgTypes[3]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -328,7 +412,7 @@ func (x *Member) String() string {
 func (*Member) ProtoMessage() {}
 
 func (x *Member) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_store_v1_records_proto_msgTypes[3]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -341,7 +425,7 @@ func (x *Member) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Member.ProtoReflect.Descriptor instead.
 func (*Member) Descriptor() ([]byte, []int) {
-	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{3}
+	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Member) GetUid() string {
@@ -470,6 +554,13 @@ func (x *Member) GetLeaseTerm() uint64 {
 	return 0
 }
 
+func (x *Member) GetKnowsAspects() bool {
+	if x != nil {
+		return x.KnowsAspects
+	}
+	return false
+}
+
 // Lease is stored under a member's uid for as long as the member lives.
 type Lease struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -482,7 +573,7 @@ type Lease struct {
 
 func (x *Lease) Reset() {
 	*x = Lease{}
-	mi := &file_tenure_store_v1_records_proto_msgTypes[4]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -494,7 +585,7 @@ func (x *Lease) String() string {
 func (*Lease) ProtoMessage() {}
 
 func (x *Lease) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_store_v1_records_proto_msgTypes[4]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -507,7 +598,7 @@ func (x *Lease) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lease.ProtoReflect.Descriptor instead.
 func (*Lease) Descriptor() ([]byte, []int) {
-	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{4}
+	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Lease) GetKeepers() []string {
@@ -528,7 +619,7 @@ type Replica struct {
 
 func (x *Replica) Reset() {
 	*x = Replica{}
-	mi := &file_tenure_store_v1_records_proto_msgTypes[5]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -540,7 +631,7 @@ func (x *Replica) String() string {
 func (*Replica) ProtoMessage() {}
 
 func (x *Replica) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_store_v1_records_proto_msgTypes[5]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -553,7 +644,7 @@ func (x *Replica) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Replica.ProtoReflect.Descriptor instead.
 func (*Replica) Descriptor() ([]byte, []int) {
-	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{5}
+	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Replica) GetFenced() bool {
@@ -576,7 +667,7 @@ type Candidate struct {
 
 func (x *Candidate) Reset() {
 	*x = Candidate{}
-	mi := &file_tenure_store_v1_records_proto_msgTypes[6]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -588,7 +679,7 @@ func (x *Candidate) String() string {
 func (*Candidate) ProtoMessage() {}
 
 func (x *Candidate) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_store_v1_records_proto_msgTypes[6]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -601,7 +692,7 @@ func (x *Candidate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Candidate.ProtoReflect.Descriptor instead.
 func (*Candidate) Descriptor() ([]byte, []int) {
-	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{6}
+	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Candidate) GetReplica() string {
@@ -654,14 +745,18 @@ type Record struct {
 	// Whether any config was ever applied to the object.
 	Configured bool `protobuf:"varint,16,opt,name=configured,proto3" json:"configured,omitempty"`
 	// Whether config was left by an earlier claim, and not brought by the latest direct one.
-	Inherited     bool `protobuf:"varint,17,opt,name=inherited,proto3" json:"inherited,omitempty"`
+	Inherited bool `protobuf:"varint,17,opt,name=inherited,proto3" json:"inherited,omitempty"`
+	// Replaces the object in the hash that gives its bucket.
+	ShardKey string `protobuf:"bytes,18,opt,name=shard_key,json=shardKey,proto3" json:"shard_key,omitempty"`
+	// What it counts for in a share. Zero means 1.
+	Weight        int32 `protobuf:"varint,19,opt,name=weight,proto3" json:"weight,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Record) Reset() {
 	*x = Record{}
-	mi := &file_tenure_store_v1_records_proto_msgTypes[7]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -673,7 +768,7 @@ func (x *Record) String() string {
 func (*Record) ProtoMessage() {}
 
 func (x *Record) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_store_v1_records_proto_msgTypes[7]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -686,7 +781,7 @@ func (x *Record) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Record.ProtoReflect.Descriptor instead.
 func (*Record) Descriptor() ([]byte, []int) {
-	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{7}
+	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Record) GetKind() string {
@@ -808,6 +903,20 @@ func (x *Record) GetInherited() bool {
 	return false
 }
 
+func (x *Record) GetShardKey() string {
+	if x != nil {
+		return x.ShardKey
+	}
+	return ""
+}
+
+func (x *Record) GetWeight() int32 {
+	if x != nil {
+		return x.Weight
+	}
+	return 0
+}
+
 // Facts are what was last reported of an object.
 type Facts struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -827,7 +936,7 @@ type Facts struct {
 
 func (x *Facts) Reset() {
 	*x = Facts{}
-	mi := &file_tenure_store_v1_records_proto_msgTypes[8]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -839,7 +948,7 @@ func (x *Facts) String() string {
 func (*Facts) ProtoMessage() {}
 
 func (x *Facts) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_store_v1_records_proto_msgTypes[8]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -852,7 +961,7 @@ func (x *Facts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Facts.ProtoReflect.Descriptor instead.
 func (*Facts) Descriptor() ([]byte, []int) {
-	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{8}
+	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Facts) GetUid() string {
@@ -915,7 +1024,7 @@ type Drain struct {
 
 func (x *Drain) Reset() {
 	*x = Drain{}
-	mi := &file_tenure_store_v1_records_proto_msgTypes[9]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -927,7 +1036,7 @@ func (x *Drain) String() string {
 func (*Drain) ProtoMessage() {}
 
 func (x *Drain) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_store_v1_records_proto_msgTypes[9]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -940,7 +1049,7 @@ func (x *Drain) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Drain.ProtoReflect.Descriptor instead.
 func (*Drain) Descriptor() ([]byte, []int) {
-	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{9}
+	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Drain) GetRevision() int64 {
@@ -1014,7 +1123,7 @@ type Order struct {
 
 func (x *Order) Reset() {
 	*x = Order{}
-	mi := &file_tenure_store_v1_records_proto_msgTypes[10]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1026,7 +1135,7 @@ func (x *Order) String() string {
 func (*Order) ProtoMessage() {}
 
 func (x *Order) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_store_v1_records_proto_msgTypes[10]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1039,7 +1148,7 @@ func (x *Order) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Order.ProtoReflect.Descriptor instead.
 func (*Order) Descriptor() ([]byte, []int) {
-	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{10}
+	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Order) GetToAgent() string {
@@ -1079,14 +1188,18 @@ type Preemption struct {
 	// Its priority.
 	Priority int32 `protobuf:"varint,6,opt,name=priority,proto3" json:"priority,omitempty"`
 	// Its config, as in Record.
-	Config        []byte `protobuf:"bytes,7,opt,name=config,proto3,oneof" json:"config,omitempty"`
+	Config []byte `protobuf:"bytes,7,opt,name=config,proto3,oneof" json:"config,omitempty"`
+	// Its shard key.
+	ShardKey string `protobuf:"bytes,8,opt,name=shard_key,json=shardKey,proto3" json:"shard_key,omitempty"`
+	// Its weight.
+	Weight        int32 `protobuf:"varint,9,opt,name=weight,proto3" json:"weight,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Preemption) Reset() {
 	*x = Preemption{}
-	mi := &file_tenure_store_v1_records_proto_msgTypes[11]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1098,7 +1211,7 @@ func (x *Preemption) String() string {
 func (*Preemption) ProtoMessage() {}
 
 func (x *Preemption) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_store_v1_records_proto_msgTypes[11]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1111,7 +1224,7 @@ func (x *Preemption) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Preemption.ProtoReflect.Descriptor instead.
 func (*Preemption) Descriptor() ([]byte, []int) {
-	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{11}
+	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Preemption) GetMemberUid() string {
@@ -1163,6 +1276,20 @@ func (x *Preemption) GetConfig() []byte {
 	return nil
 }
 
+func (x *Preemption) GetShardKey() string {
+	if x != nil {
+		return x.ShardKey
+	}
+	return ""
+}
+
+func (x *Preemption) GetWeight() int32 {
+	if x != nil {
+		return x.Weight
+	}
+	return 0
+}
+
 // Change is one change of owner or holder.
 type Change struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1182,7 +1309,7 @@ type Change struct {
 
 func (x *Change) Reset() {
 	*x = Change{}
-	mi := &file_tenure_store_v1_records_proto_msgTypes[12]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1194,7 +1321,7 @@ func (x *Change) String() string {
 func (*Change) ProtoMessage() {}
 
 func (x *Change) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_store_v1_records_proto_msgTypes[12]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1207,7 +1334,7 @@ func (x *Change) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Change.ProtoReflect.Descriptor instead.
 func (*Change) Descriptor() ([]byte, []int) {
-	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{12}
+	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Change) GetTime() int64 {
@@ -1266,7 +1393,7 @@ type Conflict struct {
 
 func (x *Conflict) Reset() {
 	*x = Conflict{}
-	mi := &file_tenure_store_v1_records_proto_msgTypes[13]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1278,7 +1405,7 @@ func (x *Conflict) String() string {
 func (*Conflict) ProtoMessage() {}
 
 func (x *Conflict) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_store_v1_records_proto_msgTypes[13]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1291,7 +1418,7 @@ func (x *Conflict) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Conflict.ProtoReflect.Descriptor instead.
 func (*Conflict) Descriptor() ([]byte, []int) {
-	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{13}
+	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Conflict) GetKind() string {
@@ -1369,7 +1496,7 @@ type Policy struct {
 
 func (x *Policy) Reset() {
 	*x = Policy{}
-	mi := &file_tenure_store_v1_records_proto_msgTypes[14]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1381,7 +1508,7 @@ func (x *Policy) String() string {
 func (*Policy) ProtoMessage() {}
 
 func (x *Policy) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_store_v1_records_proto_msgTypes[14]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1394,7 +1521,7 @@ func (x *Policy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Policy.ProtoReflect.Descriptor instead.
 func (*Policy) Descriptor() ([]byte, []int) {
-	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{14}
+	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Policy) GetNamespace() string {
@@ -1494,7 +1621,7 @@ type PolicySet struct {
 
 func (x *PolicySet) Reset() {
 	*x = PolicySet{}
-	mi := &file_tenure_store_v1_records_proto_msgTypes[15]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1506,7 +1633,7 @@ func (x *PolicySet) String() string {
 func (*PolicySet) ProtoMessage() {}
 
 func (x *PolicySet) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_store_v1_records_proto_msgTypes[15]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1519,7 +1646,7 @@ func (x *PolicySet) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PolicySet.ProtoReflect.Descriptor instead.
 func (*PolicySet) Descriptor() ([]byte, []int) {
-	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{15}
+	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *PolicySet) GetVersion() int64 {
@@ -1557,7 +1684,7 @@ type Region struct {
 
 func (x *Region) Reset() {
 	*x = Region{}
-	mi := &file_tenure_store_v1_records_proto_msgTypes[16]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1569,7 +1696,7 @@ func (x *Region) String() string {
 func (*Region) ProtoMessage() {}
 
 func (x *Region) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_store_v1_records_proto_msgTypes[16]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1582,7 +1709,7 @@ func (x *Region) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Region.ProtoReflect.Descriptor instead.
 func (*Region) Descriptor() ([]byte, []int) {
-	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{16}
+	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Region) GetVersion() int64 {
@@ -1638,7 +1765,7 @@ type Rollouts struct {
 
 func (x *Rollouts) Reset() {
 	*x = Rollouts{}
-	mi := &file_tenure_store_v1_records_proto_msgTypes[17]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1650,7 +1777,7 @@ func (x *Rollouts) String() string {
 func (*Rollouts) ProtoMessage() {}
 
 func (x *Rollouts) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_store_v1_records_proto_msgTypes[17]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1663,7 +1790,7 @@ func (x *Rollouts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rollouts.ProtoReflect.Descriptor instead.
 func (*Rollouts) Descriptor() ([]byte, []int) {
-	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{17}
+	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Rollouts) GetSteps() []*Rollouts_Step {
@@ -1671,6 +1798,79 @@ func (x *Rollouts) GetSteps() []*Rollouts_Step {
 		return x.Steps
 	}
 	return nil
+}
+
+// Share is one member's place. It goes by name, so that it outlasts a restart.
+type Placement_Share struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The member's name.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// When its rebalance delay ends, or 0 once that has been acted on.
+	DelayEnd int64 `protobuf:"varint,2,opt,name=delay_end,json=delayEnd,proto3" json:"delay_end,omitempty"`
+	// Whether it has left, and nobody has taken its buckets yet.
+	Left bool `protobuf:"varint,3,opt,name=left,proto3" json:"left,omitempty"`
+	// When its rejoin grace ends, or 0 if it has none.
+	GraceEnd      int64 `protobuf:"varint,4,opt,name=grace_end,json=graceEnd,proto3" json:"grace_end,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Placement_Share) Reset() {
+	*x = Placement_Share{}
+	mi := &file_tenure_store_v1_records_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Placement_Share) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Placement_Share) ProtoMessage() {}
+
+func (x *Placement_Share) ProtoReflect() protoreflect.Message {
+	mi := &file_tenure_store_v1_records_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Placement_Share.ProtoReflect.Descriptor instead.
+func (*Placement_Share) Descriptor() ([]byte, []int) {
+	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{2, 0}
+}
+
+func (x *Placement_Share) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Placement_Share) GetDelayEnd() int64 {
+	if x != nil {
+		return x.DelayEnd
+	}
+	return 0
+}
+
+func (x *Placement_Share) GetLeft() bool {
+	if x != nil {
+		return x.Left
+	}
+	return false
+}
+
+func (x *Placement_Share) GetGraceEnd() int64 {
+	if x != nil {
+		return x.GraceEnd
+	}
+	return 0
 }
 
 // Step is all the calls with one request ID.
@@ -1688,7 +1888,7 @@ type Rollouts_Step struct {
 
 func (x *Rollouts_Step) Reset() {
 	*x = Rollouts_Step{}
-	mi := &file_tenure_store_v1_records_proto_msgTypes[19]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1700,7 +1900,7 @@ func (x *Rollouts_Step) String() string {
 func (*Rollouts_Step) ProtoMessage() {}
 
 func (x *Rollouts_Step) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_store_v1_records_proto_msgTypes[19]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1713,7 +1913,7 @@ func (x *Rollouts_Step) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rollouts_Step.ProtoReflect.Descriptor instead.
 func (*Rollouts_Step) Descriptor() ([]byte, []int) {
-	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{17, 0}
+	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{18, 0}
 }
 
 func (x *Rollouts_Step) GetRequestId() string {
@@ -1747,7 +1947,7 @@ const file_tenure_store_v1_records_proto_rawDesc = "" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x1d\n" +
 	"\n" +
 	"token_base\x18\x03 \x01(\x03R\ttokenBase\x12\x1c\n" +
-	"\trestoring\x18\x04 \x01(\bR\trestoring\"\xb0\x02\n" +
+	"\trestoring\x18\x04 \x01(\bR\trestoring\"\xfc\x02\n" +
 	"\x05Agent\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1f\n" +
 	"\vcreate_time\x18\x02 \x01(\x03R\n" +
@@ -1759,12 +1959,24 @@ const file_tenure_store_v1_records_proto_rawDesc = "" +
 	"\x10expected_members\x18\x05 \x01(\x05R\x0fexpectedMembers\x12&\n" +
 	"\x0fnot_ready_after\x18\x06 \x01(\x03R\rnotReadyAfter\x12#\n" +
 	"\rdrain_timeout\x18\a \x01(\x03R\fdrainTimeout\x12/\n" +
-	"\x06freeze\x18\b \x01(\v2\x17.tenure.store.v1.FreezeR\x06freeze\"|\n" +
+	"\x06freeze\x18\b \x01(\v2\x17.tenure.store.v1.FreezeR\x06freeze\x12'\n" +
+	"\x0frebalance_delay\x18\t \x01(\x03R\x0erebalanceDelay\x12!\n" +
+	"\frejoin_grace\x18\n" +
+	" \x01(\x03R\vrejoinGrace\"\xe2\x01\n" +
+	"\tPlacement\x128\n" +
+	"\x06shares\x18\x01 \x03(\v2 .tenure.store.v1.Placement.ShareR\x06shares\x12\x16\n" +
+	"\x06owners\x18\x02 \x03(\rR\x06owners\x12\x18\n" +
+	"\aleavers\x18\x03 \x03(\rR\aleavers\x1ai\n" +
+	"\x05Share\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1b\n" +
+	"\tdelay_end\x18\x02 \x01(\x03R\bdelayEnd\x12\x12\n" +
+	"\x04left\x18\x03 \x01(\bR\x04left\x12\x1b\n" +
+	"\tgrace_end\x18\x04 \x01(\x03R\bgraceEnd\"|\n" +
 	"\x06Freeze\x12\x19\n" +
 	"\bend_time\x18\x01 \x01(\x03R\aendTime\x12*\n" +
 	"\x0ebelow_priority\x18\x02 \x01(\x05H\x00R\rbelowPriority\x88\x01\x01\x12\x18\n" +
 	"\amessage\x18\x03 \x01(\tR\amessageB\x11\n" +
-	"\x0f_below_priority\"\xc5\x04\n" +
+	"\x0f_below_priority\"\xea\x04\n" +
 	"\x06Member\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x12\x14\n" +
 	"\x05agent\x18\x02 \x01(\tR\x05agent\x12\x12\n" +
@@ -1788,14 +2000,15 @@ const file_tenure_store_v1_records_proto_rawDesc = "" +
 	"\vpause_cause\x18\x11 \x01(\tR\n" +
 	"pauseCause\x12\x1d\n" +
 	"\n" +
-	"lease_term\x18\x12 \x01(\x04R\tleaseTerm\"!\n" +
+	"lease_term\x18\x12 \x01(\x04R\tleaseTerm\x12#\n" +
+	"\rknows_aspects\x18\x13 \x01(\bR\fknowsAspects\"!\n" +
 	"\x05Lease\x12\x18\n" +
 	"\akeepers\x18\x01 \x03(\tR\akeepers\"!\n" +
 	"\aReplica\x12\x16\n" +
 	"\x06fenced\x18\x01 \x01(\bR\x06fenced\"=\n" +
 	"\tCandidate\x12\x18\n" +
 	"\areplica\x18\x01 \x01(\tR\areplica\x12\x16\n" +
-	"\x06format\x18\x02 \x01(\x05R\x06format\"\xc6\x04\n" +
+	"\x06format\x18\x02 \x01(\x05R\x06format\"\xfb\x04\n" +
 	"\x06Record\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x14\n" +
 	"\x05agent\x18\x02 \x01(\tR\x05agent\x12\x1d\n" +
@@ -1818,7 +2031,9 @@ const file_tenure_store_v1_records_proto_rawDesc = "" +
 	"\n" +
 	"configured\x18\x10 \x01(\bR\n" +
 	"configured\x12\x1c\n" +
-	"\tinherited\x18\x11 \x01(\bR\tinheritedB\t\n" +
+	"\tinherited\x18\x11 \x01(\bR\tinherited\x12\x1b\n" +
+	"\tshard_key\x18\x12 \x01(\tR\bshardKey\x12\x16\n" +
+	"\x06weight\x18\x13 \x01(\x05R\x06weightB\t\n" +
 	"\a_config\"\xed\x01\n" +
 	"\x05Facts\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x12\x18\n" +
@@ -1845,7 +2060,7 @@ const file_tenure_store_v1_records_proto_rawDesc = "" +
 	"\x05Order\x12\x19\n" +
 	"\bto_agent\x18\x01 \x01(\tR\atoAgent\x12\"\n" +
 	"\rto_member_uid\x18\x02 \x01(\tR\vtoMemberUid\x12\x14\n" +
-	"\x05actor\x18\x03 \x01(\tR\x05actor\"\xd8\x01\n" +
+	"\x05actor\x18\x03 \x01(\tR\x05actor\"\x8d\x02\n" +
 	"\n" +
 	"Preemption\x12\x1d\n" +
 	"\n" +
@@ -1855,7 +2070,9 @@ const file_tenure_store_v1_records_proto_rawDesc = "" +
 	"\x06sticky\x18\x04 \x01(\bR\x06sticky\x12\x16\n" +
 	"\x06source\x18\x05 \x01(\tR\x06source\x12\x1a\n" +
 	"\bpriority\x18\x06 \x01(\x05R\bpriority\x12\x1b\n" +
-	"\x06config\x18\a \x01(\fH\x00R\x06config\x88\x01\x01B\t\n" +
+	"\x06config\x18\a \x01(\fH\x00R\x06config\x88\x01\x01\x12\x1b\n" +
+	"\tshard_key\x18\b \x01(\tR\bshardKey\x12\x16\n" +
+	"\x06weight\x18\t \x01(\x05R\x06weightB\t\n" +
 	"\a_config\"\x9a\x01\n" +
 	"\x06Change\x12\x12\n" +
 	"\x04time\x18\x01 \x01(\x03R\x04time\x12/\n" +
@@ -1923,62 +2140,65 @@ func file_tenure_store_v1_records_proto_rawDescGZIP() []byte {
 	return file_tenure_store_v1_records_proto_rawDescData
 }
 
-var file_tenure_store_v1_records_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
+var file_tenure_store_v1_records_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
 var file_tenure_store_v1_records_proto_goTypes = []any{
 	(*Meta)(nil),              // 0: tenure.store.v1.Meta
 	(*Agent)(nil),             // 1: tenure.store.v1.Agent
-	(*Freeze)(nil),            // 2: tenure.store.v1.Freeze
-	(*Member)(nil),            // 3: tenure.store.v1.Member
-	(*Lease)(nil),             // 4: tenure.store.v1.Lease
-	(*Replica)(nil),           // 5: tenure.store.v1.Replica
-	(*Candidate)(nil),         // 6: tenure.store.v1.Candidate
-	(*Record)(nil),            // 7: tenure.store.v1.Record
-	(*Facts)(nil),             // 8: tenure.store.v1.Facts
-	(*Drain)(nil),             // 9: tenure.store.v1.Drain
-	(*Order)(nil),             // 10: tenure.store.v1.Order
-	(*Preemption)(nil),        // 11: tenure.store.v1.Preemption
-	(*Change)(nil),            // 12: tenure.store.v1.Change
-	(*Conflict)(nil),          // 13: tenure.store.v1.Conflict
-	(*Policy)(nil),            // 14: tenure.store.v1.Policy
-	(*PolicySet)(nil),         // 15: tenure.store.v1.PolicySet
-	(*Region)(nil),            // 16: tenure.store.v1.Region
-	(*Rollouts)(nil),          // 17: tenure.store.v1.Rollouts
-	nil,                       // 18: tenure.store.v1.Facts.LabelsEntry
-	(*Rollouts_Step)(nil),     // 19: tenure.store.v1.Rollouts.Step
-	(v1.Agent_Mode)(0),        // 20: tenure.v1.Agent.Mode
-	(*v1.Report)(nil),         // 21: tenure.v1.Report
-	(v1.Member_Activity)(0),   // 22: tenure.v1.Member.Activity
-	(v1.Claim_Reason)(0),      // 23: tenure.v1.Claim.Reason
-	(*v1.PolicyName)(nil),     // 24: tenure.v1.PolicyName
-	(*v1.Selector)(nil),       // 25: tenure.v1.Selector
-	(v1.Policy_Preemption)(0), // 26: tenure.v1.Policy.Preemption
-	(v1.Policy_Activation)(0), // 27: tenure.v1.Policy.Activation
+	(*Placement)(nil),         // 2: tenure.store.v1.Placement
+	(*Freeze)(nil),            // 3: tenure.store.v1.Freeze
+	(*Member)(nil),            // 4: tenure.store.v1.Member
+	(*Lease)(nil),             // 5: tenure.store.v1.Lease
+	(*Replica)(nil),           // 6: tenure.store.v1.Replica
+	(*Candidate)(nil),         // 7: tenure.store.v1.Candidate
+	(*Record)(nil),            // 8: tenure.store.v1.Record
+	(*Facts)(nil),             // 9: tenure.store.v1.Facts
+	(*Drain)(nil),             // 10: tenure.store.v1.Drain
+	(*Order)(nil),             // 11: tenure.store.v1.Order
+	(*Preemption)(nil),        // 12: tenure.store.v1.Preemption
+	(*Change)(nil),            // 13: tenure.store.v1.Change
+	(*Conflict)(nil),          // 14: tenure.store.v1.Conflict
+	(*Policy)(nil),            // 15: tenure.store.v1.Policy
+	(*PolicySet)(nil),         // 16: tenure.store.v1.PolicySet
+	(*Region)(nil),            // 17: tenure.store.v1.Region
+	(*Rollouts)(nil),          // 18: tenure.store.v1.Rollouts
+	(*Placement_Share)(nil),   // 19: tenure.store.v1.Placement.Share
+	nil,                       // 20: tenure.store.v1.Facts.LabelsEntry
+	(*Rollouts_Step)(nil),     // 21: tenure.store.v1.Rollouts.Step
+	(v1.Agent_Mode)(0),        // 22: tenure.v1.Agent.Mode
+	(*v1.Report)(nil),         // 23: tenure.v1.Report
+	(v1.Member_Activity)(0),   // 24: tenure.v1.Member.Activity
+	(v1.Claim_Reason)(0),      // 25: tenure.v1.Claim.Reason
+	(*v1.PolicyName)(nil),     // 26: tenure.v1.PolicyName
+	(*v1.Selector)(nil),       // 27: tenure.v1.Selector
+	(v1.Policy_Preemption)(0), // 28: tenure.v1.Policy.Preemption
+	(v1.Policy_Activation)(0), // 29: tenure.v1.Policy.Activation
 }
 var file_tenure_store_v1_records_proto_depIdxs = []int32{
-	20, // 0: tenure.store.v1.Agent.mode:type_name -> tenure.v1.Agent.Mode
-	2,  // 1: tenure.store.v1.Agent.freeze:type_name -> tenure.store.v1.Freeze
-	21, // 2: tenure.store.v1.Member.report:type_name -> tenure.v1.Report
-	22, // 3: tenure.store.v1.Member.activity:type_name -> tenure.v1.Member.Activity
-	23, // 4: tenure.store.v1.Record.reason:type_name -> tenure.v1.Claim.Reason
-	12, // 5: tenure.store.v1.Record.history:type_name -> tenure.store.v1.Change
-	9,  // 6: tenure.store.v1.Record.drain:type_name -> tenure.store.v1.Drain
-	8,  // 7: tenure.store.v1.Record.facts:type_name -> tenure.store.v1.Facts
-	24, // 8: tenure.store.v1.Record.policy:type_name -> tenure.v1.PolicyName
-	18, // 9: tenure.store.v1.Facts.labels:type_name -> tenure.store.v1.Facts.LabelsEntry
-	23, // 10: tenure.store.v1.Drain.cause:type_name -> tenure.v1.Claim.Reason
-	10, // 11: tenure.store.v1.Drain.order:type_name -> tenure.store.v1.Order
-	11, // 12: tenure.store.v1.Drain.preemption:type_name -> tenure.store.v1.Preemption
-	23, // 13: tenure.store.v1.Change.reason:type_name -> tenure.v1.Claim.Reason
-	25, // 14: tenure.store.v1.Policy.selectors:type_name -> tenure.v1.Selector
-	26, // 15: tenure.store.v1.Policy.preemption:type_name -> tenure.v1.Policy.Preemption
-	27, // 16: tenure.store.v1.Policy.activation:type_name -> tenure.v1.Policy.Activation
-	16, // 17: tenure.store.v1.PolicySet.unmatched:type_name -> tenure.store.v1.Region
-	19, // 18: tenure.store.v1.Rollouts.steps:type_name -> tenure.store.v1.Rollouts.Step
-	19, // [19:19] is the sub-list for method output_type
-	19, // [19:19] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	22, // 0: tenure.store.v1.Agent.mode:type_name -> tenure.v1.Agent.Mode
+	3,  // 1: tenure.store.v1.Agent.freeze:type_name -> tenure.store.v1.Freeze
+	19, // 2: tenure.store.v1.Placement.shares:type_name -> tenure.store.v1.Placement.Share
+	23, // 3: tenure.store.v1.Member.report:type_name -> tenure.v1.Report
+	24, // 4: tenure.store.v1.Member.activity:type_name -> tenure.v1.Member.Activity
+	25, // 5: tenure.store.v1.Record.reason:type_name -> tenure.v1.Claim.Reason
+	13, // 6: tenure.store.v1.Record.history:type_name -> tenure.store.v1.Change
+	10, // 7: tenure.store.v1.Record.drain:type_name -> tenure.store.v1.Drain
+	9,  // 8: tenure.store.v1.Record.facts:type_name -> tenure.store.v1.Facts
+	26, // 9: tenure.store.v1.Record.policy:type_name -> tenure.v1.PolicyName
+	20, // 10: tenure.store.v1.Facts.labels:type_name -> tenure.store.v1.Facts.LabelsEntry
+	25, // 11: tenure.store.v1.Drain.cause:type_name -> tenure.v1.Claim.Reason
+	11, // 12: tenure.store.v1.Drain.order:type_name -> tenure.store.v1.Order
+	12, // 13: tenure.store.v1.Drain.preemption:type_name -> tenure.store.v1.Preemption
+	25, // 14: tenure.store.v1.Change.reason:type_name -> tenure.v1.Claim.Reason
+	27, // 15: tenure.store.v1.Policy.selectors:type_name -> tenure.v1.Selector
+	28, // 16: tenure.store.v1.Policy.preemption:type_name -> tenure.v1.Policy.Preemption
+	29, // 17: tenure.store.v1.Policy.activation:type_name -> tenure.v1.Policy.Activation
+	17, // 18: tenure.store.v1.PolicySet.unmatched:type_name -> tenure.store.v1.Region
+	21, // 19: tenure.store.v1.Rollouts.steps:type_name -> tenure.store.v1.Rollouts.Step
+	20, // [20:20] is the sub-list for method output_type
+	20, // [20:20] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_tenure_store_v1_records_proto_init() }
@@ -1986,17 +2206,17 @@ func file_tenure_store_v1_records_proto_init() {
 	if File_tenure_store_v1_records_proto != nil {
 		return
 	}
-	file_tenure_store_v1_records_proto_msgTypes[2].OneofWrappers = []any{}
-	file_tenure_store_v1_records_proto_msgTypes[7].OneofWrappers = []any{}
-	file_tenure_store_v1_records_proto_msgTypes[9].OneofWrappers = []any{}
-	file_tenure_store_v1_records_proto_msgTypes[11].OneofWrappers = []any{}
+	file_tenure_store_v1_records_proto_msgTypes[3].OneofWrappers = []any{}
+	file_tenure_store_v1_records_proto_msgTypes[8].OneofWrappers = []any{}
+	file_tenure_store_v1_records_proto_msgTypes[10].OneofWrappers = []any{}
+	file_tenure_store_v1_records_proto_msgTypes[12].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tenure_store_v1_records_proto_rawDesc), len(file_tenure_store_v1_records_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   20,
+			NumMessages:   22,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -16,9 +16,10 @@ const modes = {
 };
 
 function memberTable(members, sum) {
-  const shares = new Map(sum.shares.map((share) => [share.memberUid, Number(share.claims)]));
-  const total = shares.values().reduce((a, b) => a + b, 0);
-  const share = (m) => shares.get(m.uid) ?? 0;
+  const shares = new Map(sum.shares.map((share) => [share.memberUid, share]));
+  const total = sum.shares.reduce((weight, share) => weight + Number(share.weight), 0);
+  const claims = (m) => shares.get(m.uid)?.claims ?? 0;
+  const share = (m) => Number(shares.get(m.uid)?.weight ?? 0);
   return table(members, (m) => m.uid,
     ["Member", (m) => [name(m.name), note("Registered ", ago(m.registerTime), m.priority !== 0 && `, priority ${m.priority}`, m.external && ", external")]],
     ["Health", (m) => [
@@ -26,13 +27,22 @@ function memberTable(members, sum) {
       note(words(m.healthReason), m.leaseEndTime && [", ", ago(m.leaseEndTime)])]],
     ["Activity", (m) => words(m.activity) && [words(m.activity), m.pausedBy && note("by ", name(m.pausedBy))]],
     ["Role", ({ report }) => (report?.role || report?.clusterId) && [name(report.role), report.clusterId && note("in cluster ", name(report.clusterId))]],
-    ["Holds", (m) => link("claims", { agent: m.agent, memberUid: m.uid }, number(share(m))), "number"],
+    ["Holds", (m) => link("claims", { agent: m.agent, memberUid: m.uid }, number(claims(m))), "number"],
+    ["Weight", (m) => number(share(m)), "number"],
     ["Share", (m) => total > 0 && [bar(total, ["held", share(m)]), note(`${Math.round(100 * share(m) / total)}%`)], "chart"]);
 }
 
 const freezeBanner = (freeze) => freeze && banner("warn", "Frozen.",
   freeze.belowPriority === undefined ? "All members are paused" : `Members below priority ${freeze.belowPriority} are paused`,
   ", and resume ", due(freeze.endTime), ". ", freeze.message && ["Reason: ", name(freeze.message)]);
+
+const mostWaits = 5;
+
+function waitBanner(title, waits, what) {
+  const more = waits.length - mostWaits;
+  return waits.length > 0 && banner("warn", title,
+    waits.slice(0, mostWaits).map((wait) => [name(wait.memberName), ` ${what} `, due(wait.endTime), ". "]), more > 0 && `And ${number(more)} more.`);
+}
 
 function verdict({ type, status }) {
   const wanted = type === "ClusterIDMismatch" ? "False" : "True";
@@ -46,6 +56,8 @@ const details = (agent) => h("div", { class: "columns" },
     ["Expected members", agent.expectedMembers > 0 ? number(agent.expectedMembers) : quiet("Not set")],
     ["Not ready after", agent.notReadyAfter && span(parseFloat(agent.notReadyAfter))],
     ["Drain timeout", agent.drainTimeout && span(parseFloat(agent.drainTimeout))],
+    ["Rebalance delay", agent.rebalanceDelay && span(parseFloat(agent.rebalanceDelay))],
+    ["Rejoin grace", agent.rejoinGrace && span(parseFloat(agent.rejoinGrace))],
     ["Created", ago(agent.createTime)])));
 
 // An agent can own claims and have no record of its own.
@@ -59,7 +71,7 @@ export const agent = {
   title: (params) => params.name ?? "Agent",
   head: (params) => heading("Agent", name(params.name)),
   async load(read, params) {
-    const status = params.name && (await read("status", { agents: params.name })).status;
+    const status = params.name && (await read("status", { agents: params.name, withAspects: "true" })).status;
     const sum = status && status.agents[0];
     if (!sum) return {};
     const [{ agent }, page] = await Promise.all([
@@ -72,6 +84,8 @@ export const agent = {
     modes[sum.mode] && h("p", { class: "lead" }, modes[sum.mode]),
     sum.problems.length > 0 && banner("bad", "Unhealthy.", sum.problems.map((problem) => [prose(capital(problem)), ". "])),
     freezeBanner(agent?.freeze),
+    waitBanner("Rebalance delay.", sum.delays, "has joined, and may take from live members"),
+    waitBanner("Rejoin grace.", sum.graces, "has left, and its share is handed on"),
     claimTiles(sum.claims, sum.name),
     card("Members", page.members.length > 0 ? memberTable(page.members, sum) : empty("There are no members here."), h("span", {}, readiness(sum.members))),
     pager("agent", params, page.nextPageToken),

@@ -2,7 +2,7 @@
 
 import { objectParts, objectQuery, pick } from "./address.js";
 import { h, name, prose } from "./dom.js";
-import { ago, capital, exact, words } from "./format.js";
+import { ago, capital, exact, number, words } from "./format.js";
 import { agentLink, card, empty, facts, heading, link, note, objectKey, objectKind, objectLink, objectName, pill, policyLink, quiet, statePill, table } from "./parts.js";
 import { agentHealth, conflictTable } from "./tables.js";
 import { who, why } from "./why.js";
@@ -17,7 +17,9 @@ const details = (claim, owner) => facts(
   ["Policy", policyLink(claim.policy)],
   ["Terms", claim.agent && !claim.policy && `Direct, ${claim.sticky ? "sticky" : "not sticky"}, priority ${claim.priority}`],
   ["Source", claim.source && name(claim.source)],
-  ["Reported to exist", claim.reported ? "Yes" : "No"]);
+  ["Shard key", claim.shardKey && name(claim.shardKey)],
+  ["Weight", claim.weight && number(claim.weight)],
+  ["Reported to exist", !claim.object.aspect && (claim.reported ? "Yes" : "No")]);
 
 const timeline = (history) => h("ol", { class: "timeline" }, history.toReversed().map((change) =>
   h("li", { "data-key": change.time },

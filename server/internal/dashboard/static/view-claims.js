@@ -3,11 +3,11 @@
 import { pick } from "./address.js";
 import { h, name } from "./dom.js";
 import { chip, choiceField, filters, textField } from "./filters.js";
-import { ago, words } from "./format.js";
+import { ago, number, words } from "./format.js";
 import { pageQuery, pager } from "./pager.js";
-import { agentLink, card, empty, heading, link, note, objectKey, objectLink, policyLink, policyText, statePill, table } from "./parts.js";
+import { agentLink, card, empty, heading, link, note, objectKey, objectLink, policyLink, policyText, quiet, statePill, table } from "./parts.js";
 
-const keys = ["nameContains", "state", "pending", "agent", "kind", "namespace", "cluster", "group", "memberUid", "policy.namespace", "policy.name"];
+const keys = ["nameContains", "state", "pending", "agent", "kind", "namespace", "cluster", "aspect", "group", "memberUid", "policy.namespace", "policy.name"];
 
 const states = [["", "Any owned"], ["HELD", "Held"], ["RESERVED", "Reserved"], ["DRAINING", "Draining"], ["UNOWNED", "Unowned"], ["FREE", "Any free"]];
 
@@ -18,7 +18,8 @@ const claimTable = (claims) => table(claims, (c) => objectKey(c.object),
   ["Object", (c) => objectLink(c.object), "wide"],
   ["State", statePill],
   ["Owner", (c) => c.agent && [agentLink(c.agent), c.policy && note("by policy ", policyLink(c.policy))]],
-  ["Holder", (c) => c.memberName && name(c.memberName)],
+  ["Holder", (c) => [
+    c.memberName ? name(c.memberName) : quiet("–"), c.shardKey && note("key ", name(c.shardKey)), c.weight > 1 && note(`weight ${number(c.weight)}`)]],
   ["Last change", (c) => [words(c.reason), note(ago(changeTime(c)))]]);
 
 // Objects are shown as namespace/name and Kind.group, so people type them that way.
@@ -44,7 +45,7 @@ export const claims = {
       textField("Name contains", "nameContains", "Press / to search"),
       choiceField("State", "state", states),
       choiceField("Config", "pending", [["", "Any"], ["true", "Pending"], ["false", "Up to date"]]),
-      textField("Agent", "agent"), textField("Kind", "kind"), textField("Namespace", "namespace"), textField("Cluster", "cluster")),
+      textField("Agent", "agent"), textField("Kind", "kind"), textField("Namespace", "namespace"), textField("Cluster", "cluster"), textField("Aspect", "aspect")),
     h("div", { class: "chips" },
       chip("claims", params, ["group"], "Group ", name(params.group)),
       chip("claims", params, ["memberUid"], "Held by member ", name(params.memberUid)),
@@ -52,6 +53,7 @@ export const claims = {
   ],
   load: (read, params) => read("claims", {
     ...pick(params, keys), ...kindAndGroup(params), ...params.state === "UNOWNED" && { state: "FREE", reported: "true" }, ...pageQuery(params),
+    withAspects: "true",
   }),
   render: (page, params) => [
     card("", page.claims.length > 0 ? claimTable(page.claims) : nothing(params)),

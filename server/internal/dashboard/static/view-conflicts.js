@@ -16,7 +16,7 @@ export const conflicts = {
     filters(textField("Owner or refused agent", "agent")),
     h("div", { class: "chips" }, chip("conflicts", params, objectParts, "Over ", objectName(params))),
   ],
-  load: (read, params) => read("conflicts", { agent: params.agent, ...objectQuery(params), ...pageQuery(params) }),
+  load: (read, params) => read("conflicts", { agent: params.agent, withAspects: "true", ...objectQuery(params), ...pageQuery(params) }),
   render: (page, params) => [
     card("", page.conflicts.length > 0 ? conflictTable(page.conflicts) : empty("There are no conflicts here.")),
     pager("conflicts", params, page.nextPageToken),

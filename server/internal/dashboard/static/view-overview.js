@@ -25,7 +25,7 @@ export const overview = {
   tab: "",
   title: () => "Overview",
   head: () => heading("", "Overview"),
-  load: (read) => read("status"),
+  load: (read) => read("status", { withAspects: "true" }),
   render: ({ status }) => [
     summary(status),
     status.store.full && banner("bad", "The store is full.", "New objects are refused until space is freed or the quota is raised."),

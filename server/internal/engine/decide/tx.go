@@ -36,6 +36,8 @@ type passedOn interface {
 	Agent(name string) *storev1.Agent
 	MemberNamed(agent, name string) (member *storev1.Member, live bool)
 	Roster(agent string) []*storev1.Member
+	Placement(agent string) *storev1.Placement
+	KeyHolders(agent, shardKey string, except api.Object) []string
 	ReadReferences(agent string)
 	Lease(uid string) storeinfo.Lease
 	Replica(id string) storeinfo.Replica
@@ -46,6 +48,7 @@ type passedOn interface {
 	DeleteRecord(key store.Key)
 	PutAgent(a *storev1.Agent)
 	DeleteAgent(name string)
+	PutPlacement(agent string, p *storev1.Placement)
 	DeleteMember(m *storev1.Member)
 	PutLease(uid string, keepers []string)
 	PutReplica(id string, r *storev1.Replica)

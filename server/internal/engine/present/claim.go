@@ -10,6 +10,7 @@ import (
 	"github.com/tenure-cp/tenure/server/internal/engine/read"
 	"github.com/tenure-cp/tenure/server/internal/rules"
 	"github.com/tenure-cp/tenure/store"
+	"github.com/tenure-cp/tenure/store/storeinfo"
 )
 
 // Claim presents one claim.
@@ -42,6 +43,12 @@ func (p *Claims) Next(s *store.Snapshot, r read.Record) *tenurev1.Claim {
 	c.Config, c.ConfigNumber = p.config(s, r)
 	if r.HolderUid != "" {
 		c.Token = &r.Token
+	}
+	if r.ShardKey != "" {
+		c.ShardKey = &r.ShardKey
+	}
+	if r.Weight != 0 || rules.Sharded(s, r.Summary()) {
+		c.Weight = new(storeinfo.Weight(r.Record.Record))
 	}
 	if r.Policy != nil {
 		c.Pending = read.Pending(s, r.Summary())

@@ -62,6 +62,12 @@ func Agent(s *store.Snapshot, a *storev1.Agent, now time.Time) *tenurev1.Agent {
 		DrainTimeout:    durationpb.New(rules.DrainTimeout(a)),
 		Conditions:      census.Conditions(a),
 	}
+	if a.RebalanceDelay != 0 {
+		agent.RebalanceDelay = durationpb.New(rules.RebalanceDelay(a))
+	}
+	if a.RejoinGrace != 0 {
+		agent.RejoinGrace = durationpb.New(rules.RejoinGrace(a))
+	}
 	if f := rules.FreezeOf(a, now); f != nil {
 		agent.Freeze = &tenurev1.Agent_Freeze{EndTime: timestamp(f.EndTime), BelowPriority: f.BelowPriority, Message: f.Message}
 	}

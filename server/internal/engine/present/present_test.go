@@ -47,7 +47,7 @@ func TestTheStatusAddsUpAgentsAndPutsThoseWithProblemsFirst(t *testing.T) {
 		r.Release(r.Acquire(busy, "db", rules.Terms{Sticky: true}))
 		r.Report(3)
 
-		status := present.Status(r.Snapshot(), store.Space{}, nil, time.Now())
+		status := present.Status(r.Snapshot(), store.Space{}, nil, true, time.Now())
 		var order []string
 		for _, agent := range status.GetAgents() {
 			order = append(order, agent.GetName())

@@ -16,7 +16,7 @@ import (
 const statusAgents, statusConflicts = 100, 5
 
 // Status sums up the store, with the named agents or, if there are none, the most notable.
-func Status(s *store.Snapshot, space store.Space, named []string, now time.Time) *tenurev1.Status {
+func Status(s *store.Snapshot, space store.Space, named []string, withAspects bool, now time.Time) *tenurev1.Status {
 	status := &tenurev1.Status{
 		Time: timestamppb.New(now), Claims: &tenurev1.ClaimCounts{}, Members: &tenurev1.MemberCounts{},
 		Store: &tenurev1.StoreStatus{Revision: s.Revision, UsedBytes: space.Used, QuotaBytes: space.Quota, Full: space.Tight(), OnHold: s.OnHold(), Format: s.Format()},
@@ -25,7 +25,7 @@ func Status(s *store.Snapshot, space store.Space, named []string, now time.Time)
 		status.PolicyCount++
 	}
 	named = slices.Compact(slices.Sorted(slices.Values(named)))
-	status.ConflictCount, status.TopConflicts = rankConflicts(s, named, now)
+	status.ConflictCount, status.TopConflicts = rankConflicts(s, named, withAspects, now)
 
 	agents := agentSums{}
 	for _, a := range s.Agents("") {
@@ -50,19 +50,19 @@ func Status(s *store.Snapshot, space store.Space, named []string, now time.Time)
 	if len(named) == 0 {
 		status.Agents = agents.notable()
 	} else {
-		status.Agents = agents.named(named)
+		status.Agents = agents.named(s, named, now)
 	}
 	return status
 }
 
 // rankConflicts counts all conflicts, and returns the most frequent ones of these agents, or of all if none is named. The names must be sorted.
-func rankConflicts(s *store.Snapshot, agents []string, now time.Time) (count int32, top []*tenurev1.Conflict) {
+func rankConflicts(s *store.Snapshot, agents []string, withAspects bool, now time.Time) (count int32, top []*tenurev1.Conflict) {
 	named := func(agent string) bool {
 		_, found := slices.BinarySearch(agents, agent)
 		return found || len(agents) == 0
 	}
 	for key, c := range s.Conflicts("") {
-		if rules.ConflictExpired(c, now) {
+		if rules.ConflictExpired(c, now) || !withAspects && key.Object().Aspect != "" {
 			continue
 		}
 		count++

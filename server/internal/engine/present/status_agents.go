@@ -15,14 +15,32 @@ import (
 type agentSum struct {
 	*tenurev1.AgentStatus
 	owned  int64
-	shares map[string]int64 // by uid
+	shares map[string]*tenurev1.AgentStatus_Share // by uid
 }
 
 func (a *agentSum) addClaims(s *store.Snapshot, count store.Count) {
 	countClaims(a.Claims, s, count)
 	a.owned += int64(count.Records)
-	if count.HolderUID != "" {
-		a.shares[count.HolderUID] += int64(count.Records)
+	uid := count.HolderUID
+	if uid == "" {
+		return
+	}
+	if a.shares[uid] == nil {
+		a.shares[uid] = &tenurev1.AgentStatus_Share{MemberUid: uid}
+	}
+	a.shares[uid].Claims += int64(count.Records)
+	a.shares[uid].Weight += count.Weight
+}
+
+// addWaits lists the delays and graces that are running.
+func (a *agentSum) addWaits(s *store.Snapshot, now time.Time) {
+	for _, share := range s.Placement(a.Name).GetShares() {
+		if share.DelayEnd > now.UnixMilli() {
+			a.Delays = append(a.Delays, &tenurev1.AgentStatus_Wait{MemberName: share.Name, EndTime: timestamp(share.DelayEnd)})
+		}
+		if share.GraceEnd > now.UnixMilli() {
+			a.Graces = append(a.Graces, &tenurev1.AgentStatus_Wait{MemberName: share.Name, EndTime: timestamp(share.GraceEnd)})
+		}
 	}
 }
 
@@ -41,18 +59,19 @@ type agentSums map[string]*agentSum
 func (sums agentSums) of(name string) *agentSum {
 	if sums[name] == nil {
 		status := &tenurev1.AgentStatus{Name: name, Claims: &tenurev1.ClaimCounts{}}
-		sums[name] = &agentSum{AgentStatus: status, shares: map[string]int64{}}
+		sums[name] = &agentSum{AgentStatus: status, shares: map[string]*tenurev1.AgentStatus_Share{}}
 	}
 	return sums[name]
 }
 
 // named returns those of these agents that exist.
-func (sums agentSums) named(names []string) (agents []*tenurev1.AgentStatus) {
+func (sums agentSums) named(s *store.Snapshot, names []string, now time.Time) (agents []*tenurev1.AgentStatus) {
 	for _, name := range names {
 		if sum := sums[name]; sum != nil {
 			for _, uid := range slices.Sorted(maps.Keys(sum.shares)) {
-				sum.Shares = append(sum.Shares, &tenurev1.AgentStatus_Share{MemberUid: uid, Claims: sum.shares[uid]})
+				sum.Shares = append(sum.Shares, sum.shares[uid])
 			}
+			sum.addWaits(s, now)
 			agents = append(agents, sum.AgentStatus)
 		}
 	}

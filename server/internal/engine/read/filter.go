@@ -23,6 +23,8 @@ type Filter struct {
 	HasGroup                        bool // the empty group is a group too
 	Group, Kind, Cluster, Namespace string
 	NameContains                    string // in lower case
+	Aspect                          string
+	WithAspects                     bool // otherwise an empty Aspect means the plain objects
 }
 
 // Admits reports whether a claim passes the filter, whatever its object.
@@ -45,6 +47,9 @@ func (f *Filter) AdmitsStored(s *store.Snapshot, e *store.Entry) bool {
 func (f *Filter) covers(key store.Key) bool { return f.coversName(key) && f.coversScope(key) }
 
 func (f *Filter) coversName(key store.Key) bool {
+	if (f.Aspect != "" || !f.WithAspects) && f.Aspect != key.ObjectAspect() {
+		return false
+	}
 	return f.NameContains == "" || strings.Contains(strings.ToLower(key.ObjectName()), f.NameContains)
 }
 
@@ -99,7 +104,7 @@ func (f *Filter) Candidates(s *store.Snapshot, after store.Key) iter.Seq[*store.
 				v = chance{possible: f.Admits(s, summary) || !rules.Steady(s, summary), sharded: rules.Sharded(s, summary)}
 				bySummary[summary] = v
 			}
-			possible := v.possible || v.sharded && rules.Misplaced(s, summary, entry.Key.Object()) ||
+			possible := v.possible || v.sharded && rules.Misplaced(s, summary, entry.Bucket()) ||
 				summary.Reported && len(unmatched) > 0 && rules.InRegions(unmatched, entry.Key.Object())
 			if possible && f.coversScope(entry.Key) && !yield(entry) {
 				return

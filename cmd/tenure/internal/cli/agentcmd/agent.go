@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/tenure-cp/tenure/agentclient"
 	"github.com/tenure-cp/tenure/api"
@@ -28,11 +29,12 @@ func New() *cobra.Command {
 }
 
 var agentView = output.View[*tenurev1.Agent]{
-	Kind:   manifest.KindAgent,
-	Noun:   "agent",
-	Plural: "agents",
-	Header: []string{"NAME", "MODE", "LIVE-MEMBERS", "QUORATE", "ALL-READY", "ID-MISMATCH", "AGE", "FROZEN"},
-	Name:   (*tenurev1.Agent).GetName,
+	Kind:     manifest.KindAgent,
+	Noun:     "agent",
+	Plural:   "agents",
+	Header:   []string{"NAME", "MODE", "LIVE-MEMBERS", "QUORATE", "ALL-READY", "ID-MISMATCH", "AGE", "FROZEN"},
+	Optional: []string{"REBALANCE-DELAY", "REJOIN-GRACE"},
+	Name:     (*tenurev1.Agent).GetName,
 	Row: func(a *tenurev1.Agent, now time.Time) []string {
 		live := strconv.Itoa(int(a.GetLiveMembers()))
 		if expected := a.GetExpectedMembers(); expected > 0 {
@@ -44,9 +46,16 @@ var agentView = output.View[*tenurev1.Agent]{
 		}
 		return []string{
 			a.GetName(), command.EnumName(a.GetMode()), live, status["Quorate"], status["AllMembersReady"], status["ClusterIDMismatch"],
-			output.Age(a.GetCreateTime(), now), describeFreeze(a.GetFreeze(), now),
+			output.Age(a.GetCreateTime(), now), describeFreeze(a.GetFreeze(), now), describeWait(a.GetRebalanceDelay()), describeWait(a.GetRejoinGrace()),
 		}
 	},
+}
+
+func describeWait(d *durationpb.Duration) string {
+	if d == nil {
+		return ""
+	}
+	return d.AsDuration().String()
 }
 
 func describeFreeze(freeze *tenurev1.Agent_Freeze, now time.Time) string {

@@ -1,6 +1,7 @@
 package agentcmd
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -21,7 +22,10 @@ func newApply() *cobra.Command {
   tenure agent apply sync-eu --mode single_active
 
   # Judge the quorum of three members
-  tenure agent apply etcd-main --expected-members 3 --not-ready-after 1m`,
+  tenure agent apply etcd-main --expected-members 3 --not-ready-after 1m
+
+  # Share objects out, and move each only once in a rolling update
+  tenure agent apply deployer --mode sharded --rebalance-delay 2m`,
 	}
 	var agent tenurev1.Agent
 	flags := cmd.Flags()
@@ -29,6 +33,8 @@ func newApply() *cobra.Command {
 	flags.Int32Var(&agent.ExpectedMembers, "expected-members", 0, "how many members it should have, for its conditions")
 	notReadyAfter := flags.Duration("not-ready-after", 0, "how long a dead member is UNKNOWN before it is NOT_READY (default 5m)")
 	drainTimeout := flags.Duration("drain-timeout", 0, "how long a member gets to let go or to pause (default 30s)")
+	delay := flags.Duration("rebalance-delay", 0, "how long a new member of a SHARDED agent takes nothing from live members")
+	grace := flags.Duration("rejoin-grace", 0, "how long the share of a member that leaves a SHARDED agent is kept for it")
 	flags.StringVar(&agent.Etag, "etag", "", "fail unless this is the agent's etag")
 	dryRun := flags.Bool("dry-run", false, "show the result, but store nothing")
 	runOnAgent(cmd, func(ctx context.Context, client *agentclient.Client, name string) (_ *tenurev1.Agent, err error) {
@@ -39,6 +45,10 @@ func newApply() *cobra.Command {
 		if agent.DrainTimeout, err = optionalDuration(cmd, "drain-timeout", *drainTimeout); err != nil {
 			return nil, err
 		}
+		if err := cmp.Or(command.RequireNotNegative("rebalance-delay", *delay), command.RequireNotNegative("rejoin-grace", *grace)); err != nil {
+			return nil, err
+		}
+		agent.RebalanceDelay, agent.RejoinGrace = durationpb.New(*delay), durationpb.New(*grace)
 		reply, err := tenurev1.NewAgentServiceClient(client.Conn()).ApplyAgent(ctx, &tenurev1.ApplyAgentRequest{Agent: &agent, ValidateOnly: *dryRun})
 		return reply.GetAgent(), command.FromStub(err)
 	})

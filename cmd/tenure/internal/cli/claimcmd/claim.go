@@ -5,6 +5,7 @@ package claimcmd
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"strconv"
 	"time"
 
@@ -31,12 +32,16 @@ func New() *cobra.Command {
 
 // View says how a claim is printed.
 var View = output.View[*tenurev1.Claim]{
-	Noun:   "claim",
-	Plural: "claims",
-	Header: []string{"CLUSTER", "NAMESPACE", "OBJECT", "STATE", "AGENT", "MEMBER", "TOKEN", "SUCCESSOR", "REASON", "AGE", "POLICY", "PENDING"},
-	Name:   claimName,
+	Noun:     "claim",
+	Plural:   "claims",
+	Header:   []string{"CLUSTER", "NAMESPACE", "OBJECT", "STATE", "AGENT", "MEMBER", "TOKEN", "SUCCESSOR", "REASON", "AGE", "POLICY", "PENDING"},
+	Optional: []string{"ASPECT", "SHARD-KEY", "WEIGHT"},
+	Name:     claimName,
 	Row: func(c *tenurev1.Claim, now time.Time) []string {
-		var token, age, pending string
+		var token, age, pending, weight string
+		if c.GetWeight() > 1 {
+			weight = fmt.Sprint(c.GetWeight())
+		}
 		if c.GetPolicy() != nil {
 			pending = strconv.FormatBool(c.GetPending())
 		}
@@ -51,7 +56,7 @@ var View = output.View[*tenurev1.Claim]{
 		return []string{
 			object.Cluster, object.Namespace, claimName(c), command.EnumName(c.GetState()),
 			c.GetAgent(), c.GetMemberName(), token, c.GetSuccessor().GetAgent(), command.EnumName(c.GetReason()), age,
-			policycmd.Format(c.GetPolicy()), pending,
+			policycmd.Format(c.GetPolicy()), pending, object.Aspect, c.GetShardKey(), weight,
 		}
 	},
 }

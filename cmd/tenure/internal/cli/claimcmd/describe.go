@@ -86,12 +86,22 @@ func (d description) page(now time.Time) *output.Page {
 	page.Field("Object", "%s", claimName(claim))
 	page.Field("Namespace", "%s", cmp.Or(object.Namespace, "none"))
 	page.Field("Cluster", "%s", object.Cluster)
-	page.Field("Labels", "%s", describeLabels(d.explanation))
+	if object.Aspect != "" {
+		page.Field("Aspect", "%s", object.Aspect)
+	} else {
+		page.Field("Labels", "%s", describeLabels(d.explanation))
+	}
 	page.Field("State", "%s", describeState(claim))
 	if claim.GetAgent() != "" {
 		page.Field("Owner", "%s", d.describeOwner())
 		page.Field("Basis", "%s", describeBasis(claim))
 		page.Field("Holder", "%s", d.describeHolder())
+	}
+	if claim.GetShardKey() != "" {
+		page.Field("Shard key", "%s", claim.GetShardKey())
+	}
+	if claim.GetWeight() != 0 {
+		page.Field("Weight", "%d", claim.GetWeight())
 	}
 	if claim.GetState() == tenurev1.Claim_DRAINING {
 		page.Field("Drain", "%s; %s", output.Left(claim.GetDrainDeadline(), now), d.describeSuccessor())

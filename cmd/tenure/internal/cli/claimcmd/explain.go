@@ -71,6 +71,9 @@ func printExplanation(cmd *cobra.Command, format output.Format, reply *explanati
 }
 
 func describeLabels(e *explanation) string {
+	if e.GetClaim().GetObject().GetAspect() != "" {
+		return "none, since reports and policies are about the plain object"
+	}
 	if !e.GetClaim().GetReported() {
 		return "unknown, since the object is not reported"
 	}

@@ -51,6 +51,7 @@ func newList() *cobra.Command {
 	conn.CompleteFlag("policy", policycmd.Names)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		filter.Policy = policycmd.Parse(*policy)
+		filter.PlainOnly = cmd.Flag("aspect").Changed
 		if filter.Group == "" {
 			filter.Kind, filter.Group, _ = strings.Cut(filter.Kind, ".")
 		}
@@ -92,6 +93,7 @@ func addClaimFilterFlags(cmd *cobra.Command) *agentclient.ClaimFilter {
 	flags.StringVar(&filter.Kind, "kind", "", "only objects of this KIND[.GROUP]")
 	flags.StringVarP(&filter.Namespace, "namespace", "n", "", "only objects in this namespace")
 	flags.StringVar(&filter.NameContains, "name-contains", "", "only objects with this in their name, in any letter case")
+	flags.StringVar(&filter.Aspect, "aspect", "", `only claims on this aspect; "" gives those on plain objects`)
 	return &filter
 }
 
@@ -116,12 +118,16 @@ func claimEvents(client *agentclient.Client, filter agentclient.ClaimFilter) com
 func warnOfLostScope(cmd *cobra.Command, filter agentclient.ClaimFilter, claims iter.Seq2[*tenurev1.Claim, error]) iter.Seq2[*tenurev1.Claim, error] {
 	scope := api.Object{Cluster: filter.Cluster, Namespace: filter.Namespace}.Canonical()
 	return func(yield func(*tenurev1.Claim, error) bool) {
-		var warned bool
+		var warned, warnedOfAspect bool
 		for claim, err := range claims {
 			o := api.ObjectFromProto(claim.GetObject()).Canonical()
 			if err == nil && !warned && (o.Namespace != scope.Namespace || o.Cluster != scope.Cluster) {
 				command.Note(cmd, "these names leave out their namespace and cluster; narrow the list with -n and --cluster, or use -o json")
 				warned = true
+			}
+			if err == nil && !warnedOfAspect && o.Aspect != filter.Aspect {
+				command.Note(cmd, "these names leave out their aspect; narrow the list with --aspect, or use -o json")
+				warnedOfAspect = true
 			}
 			if !yield(claim, err) {
 				return

@@ -28,15 +28,16 @@ func New() *cobra.Command {
 }
 
 var conflictView = output.View[*tenurev1.Conflict]{
-	Noun:   "conflict",
-	Plural: "conflicts",
-	Header: []string{"CLUSTER", "NAMESPACE", "OBJECT", "OWNER", "REFUSED", "REASON", "COUNT", "LAST"},
-	Name:   func(c *tenurev1.Conflict) string { return objectarg.Format(api.ObjectFromProto(c.GetObject())) },
+	Noun:     "conflict",
+	Plural:   "conflicts",
+	Header:   []string{"CLUSTER", "NAMESPACE", "OBJECT", "OWNER", "REFUSED", "REASON", "COUNT", "LAST"},
+	Optional: []string{"ASPECT"},
+	Name:     func(c *tenurev1.Conflict) string { return objectarg.Format(api.ObjectFromProto(c.GetObject())) },
 	Row: func(c *tenurev1.Conflict, now time.Time) []string {
 		object := api.ObjectFromProto(c.GetObject())
 		return []string{
 			object.Canonical().Cluster, object.Namespace, objectarg.Format(object), c.GetOwner(), c.GetRefusedAgent(),
-			c.GetReason(), strconv.FormatInt(c.GetCount(), 10), output.Age(c.GetLastTime(), now),
+			c.GetReason(), strconv.FormatInt(c.GetCount(), 10), output.Age(c.GetLastTime(), now), object.Aspect,
 		}
 	},
 }
@@ -64,7 +65,7 @@ func newList() *cobra.Command {
 	conn.CompleteFlag("agent", agentcmd.Names)
 	conn.CompleteArgument(where.Names)
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		if len(args) > 0 || cmd.Flag("namespace").Changed || cmd.Flag("cluster").Changed {
+		if len(args) > 0 || cmd.Flag("namespace").Changed || cmd.Flag("cluster").Changed || cmd.Flag("aspect").Changed {
 			if filter.Object, err = where.Parse(args); err != nil {
 				return err
 			}

@@ -58,5 +58,8 @@ func objectWithFlags(object api.Object) string {
 	if cluster := object.Canonical().Cluster; cluster != api.DefaultCluster {
 		text += " --cluster " + cluster
 	}
+	if object.Aspect != "" {
+		text += " --aspect " + object.Aspect
+	}
 	return text
 }

@@ -20,13 +20,14 @@ import (
 const Syntax = "KIND[.GROUP]/NAME"
 
 // Flags holds the parts of an object that its argument leaves out.
-type Flags struct{ Cluster, Namespace string }
+type Flags struct{ Cluster, Namespace, Aspect string }
 
-// AddFlags gives cmd the flags --namespace and --cluster.
+// AddFlags gives cmd the flags --namespace, --cluster and --aspect.
 func AddFlags(cmd *cobra.Command) *Flags {
 	var f Flags
 	cmd.Flags().StringVarP(&f.Namespace, "namespace", "n", "", "the object's namespace, if it has one")
 	cmd.Flags().StringVar(&f.Cluster, "cluster", api.DefaultCluster, "the object's cluster")
+	cmd.Flags().StringVar(&f.Aspect, "aspect", "", "one side of the object that is claimed by itself, such as backup")
 	return &f
 }
 
@@ -43,7 +44,7 @@ func (f *Flags) Parse(args []string) (api.Object, error) {
 	if kind == "" || name == "" {
 		return api.Object{}, command.Usagef("%q is not an object; write %s, such as Deployment.apps/web", args[0], Syntax)
 	}
-	object := api.Object{Cluster: f.Cluster, Group: group, Kind: kind, Namespace: f.Namespace, Name: name}
+	object := api.Object{Cluster: f.Cluster, Group: group, Kind: kind, Namespace: f.Namespace, Name: name, Aspect: f.Aspect}
 	return object, object.Validate()
 }
 
@@ -83,7 +84,7 @@ func Format(object api.Object) string {
 
 // Names completes the argument with objects that have an owner.
 func (f *Flags) Names(ctx context.Context, client *agentclient.Client, typed string) iter.Seq[string] {
-	filter := agentclient.ClaimFilter{Cluster: f.Cluster, Namespace: f.Namespace}
+	filter := agentclient.ClaimFilter{Cluster: f.Cluster, Namespace: f.Namespace, Aspect: f.Aspect, PlainOnly: true}
 	if kindAndGroup, name, complete := strings.Cut(typed, "/"); complete {
 		kind, group := parseKind(kindAndGroup)
 		filter.Kind, filter.Group, filter.NameContains = kind, cmp.Or(group, api.CoreGroup), name

@@ -1,6 +1,7 @@
 package statuscmd
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 	"strings"
@@ -27,10 +28,25 @@ func (s summary) page() *output.Page {
 	output.Section(&page, "Agents", agentStatusView, s.GetAgents())
 	if s.named {
 		output.Section(&page, "Members", shareView(s.GetAgents()), s.members)
+		for _, agent := range s.GetAgents() {
+			noteWaits(&page, agent)
+		}
 	} else if more := int(s.GetAgentCount()) - len(s.GetAgents()); more > 0 {
 		page.Note("and %d more, which 'tenure agent list' shows", more)
 	}
 	return &page
+}
+
+// noteWaits gives times and not what is left of them, so that the page of a watch changes only when they do.
+func noteWaits(page *output.Page, agent *tenurev1.AgentStatus) {
+	for _, wait := range agent.GetDelays() {
+		page.Note("%s/%s has joined, and takes nothing from live members until %s",
+			agent.GetName(), wait.GetMemberName(), wait.GetEndTime().AsTime().Format(time.RFC3339))
+	}
+	for _, wait := range agent.GetGraces() {
+		page.Note("%s/%s has left, and its share is reserved until %s",
+			agent.GetName(), wait.GetMemberName(), wait.GetEndTime().AsTime().Format(time.RFC3339))
+	}
 }
 
 // withCommand puts the next step beside a count that deserves a look.
@@ -72,18 +88,20 @@ var agentStatusView = output.View[*tenurev1.AgentStatus]{
 }
 
 func shareView(agents []*tenurev1.AgentStatus) output.View[*tenurev1.Member] {
-	shares := map[string]int64{}
+	shares := map[string]*tenurev1.AgentStatus_Share{}
 	for _, agent := range agents {
 		for _, share := range agent.GetShares() {
-			shares[share.GetMemberUid()] = share.GetClaims()
+			shares[share.GetMemberUid()] = share
 		}
 	}
 	return output.View[*tenurev1.Member]{
-		Header: []string{"AGENT", "NAME", "HEALTH", "REASON", "ACTIVITY", "ROLE", "CLAIMS"},
+		Header: []string{"AGENT", "NAME", "HEALTH", "REASON", "ACTIVITY", "ROLE", "CLAIMS", "WEIGHT"},
 		Row: func(m *tenurev1.Member, _ time.Time) []string {
+			share := shares[m.GetUid()]
+			weight := cmp.Or(share.GetWeight(), share.GetClaims()) // An older server knows no weights.
 			return []string{
 				m.GetAgent(), m.GetName(), command.EnumName(m.GetHealth()), m.GetHealthReason(), membercmd.Activity(m),
-				m.GetReport().GetRole(), strconv.FormatInt(shares[m.GetUid()], 10),
+				m.GetReport().GetRole(), strconv.FormatInt(share.GetClaims(), 10), strconv.FormatInt(weight, 10),
 			}
 		},
 	}

@@ -26,7 +26,8 @@ func New() *cobra.Command {
 		Long: `Sum up claims, agents and the store, and say what is wrong.
 
 It lists up to 100 agents, those with a problem first. Agents that are named are
-shown with their members, and how many claims each holds.`,
+shown with their members, the count and the weight of the claims that each
+holds, and any rebalance delay or rejoin grace that is running.`,
 		Example: `  # Is anything wrong?
   tenure status
 
