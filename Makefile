@@ -34,7 +34,7 @@ run: build ## Serve on 127.0.0.1:7420 (gRPC) and 127.0.0.1:7421 (REST)
 test: ## Run every test, with the race detector if there is a C compiler
 	go build $(RACE) ./...
 	go test $(RACE) -p 1 -timeout 30m ./...
-	go test -tags simulation ./test/simulation
+	go test -tags simulation ./test/simulation ./cmd/tenure-bench/internal/shares
 
 # The tag "short" leaves out the files whose tests take many seconds.
 test-short: ## Run the quick tests of the rules, the engine, the store and the library
@@ -65,7 +65,7 @@ mutants: ## Show that the fault harness fails when a safeguard is removed
 
 BENCH ?= peers
 
-bench: build ## Compare with Leases and etcd locks; BENCH=scale holds a million claims, and BENCH=fleet puts 10,000 members through failures
+bench: build ## Compare with Leases and etcd locks; BENCH=scale holds a million claims, fleet puts 10,000 members through failures, and shares spreads claims
 	go build -o bin/tenure-bench ./cmd/tenure-bench
 	PATH="$(CURDIR)/bin:$$PATH" bin/tenure-bench $(BENCH)
 

@@ -20,6 +20,7 @@ import (
 	"github.com/tenure-cp/tenure/cmd/tenure-bench/internal/peers"
 	"github.com/tenure-cp/tenure/cmd/tenure-bench/internal/rig"
 	"github.com/tenure-cp/tenure/cmd/tenure-bench/internal/scale"
+	"github.com/tenure-cp/tenure/cmd/tenure-bench/internal/shares"
 )
 
 func main() {
@@ -41,7 +42,7 @@ func newRoot() *cobra.Command {
 		Long:         "Measure the tenure on the PATH.\n\npeers also needs kube-apiserver. If the PATH has none, it installs one in your cache folder.",
 		SilenceUsage: true, SilenceErrors: true,
 	}
-	root.AddCommand(newPeers(), newScale(), newFleet(), &cobra.Command{
+	root.AddCommand(newPeers(), newScale(), newFleet(), newShares(), &cobra.Command{
 		Use: rig.EtcdCommand + " DIR", Hidden: true, Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error { return rig.ServeEtcd(cmd.Context(), args[0]) },
 	}, &cobra.Command{
@@ -133,6 +134,31 @@ func newFleet() *cobra.Command {
 	cmd.Flags().IntVar(&cfg.Runs, "runs", 0, "how often to run each row (default 10 for etcd's leader, 3 for kill-replica, and otherwise 1)")
 	cmd.Flags().DurationVar(&cfg.TTL, "ttl", api.DefaultTTL, "the members' TTL; a freeze lasts for two, and the loss of the quorum for four")
 	cmd.Flags().StringVar(&cfg.LogDir, "logs", "", "keep the logs of etcd, the replicas and the members in this folder")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	return cmd
+}
+
+func newShares() *cobra.Command {
+	var (
+		cfg    shares.Config
+		asJSON bool
+	)
+	cmd := &cobra.Command{
+		Use: "shares", Short: "Measure how evenly and how calmly a SHARDED agent's claims are shared", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := rig.FindTenure(); err != nil {
+				return err
+			}
+			cfg.Progress = cmd.ErrOrStderr()
+			report, err := shares.Run(cmd.Context(), cfg)
+			if err != nil {
+				return err
+			}
+			return show(cmd.OutOrStdout(), report, asJSON)
+		},
+	}
+	cmd.Flags().IntVar(&cfg.Claims, "claims", 100_000, "how many claims to share out")
+	cmd.Flags().IntVar(&cfg.Members, "members", 1000, "how many members there are when the cost of a join is measured")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
 }

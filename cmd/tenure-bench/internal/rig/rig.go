@@ -170,6 +170,9 @@ func (t *Tenure) Dial() (*grpc.ClientConn, error) {
 // PeakResident returns the most bytes of memory that the server has had resident. It needs Linux.
 func (t *Tenure) PeakResident() (int64, error) { return PeakResident(t.cmd.Process.Pid) }
 
+// ProcessorTime returns how much of it the server has used. It needs Linux.
+func (t *Tenure) ProcessorTime() (time.Duration, error) { return ProcessorTime(t.cmd.Process.Pid) }
+
 // Stop ends the process.
 func (t *Tenure) Stop() {
 	if t.Conn != nil {
