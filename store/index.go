@@ -15,8 +15,9 @@ type objectIndex struct {
 	byPolicy   index.Groups[*Entry] // by name alone
 	tally      *index.Tally[Summary]
 	byHolder   index.Groups[*Entry]
-	byShardKey index.Groups[*Entry]  // by agent, shard key and holder
-	unowned    *btree.BTreeG[*Entry] // the records with no owner and no reporter, oldest first
+	byShardKey index.Groups[*Entry]             // by agent, shard key and holder
+	weights    *btree.Map[string, *lazyWeights] // by agent
+	unowned    *btree.BTreeG[*Entry]            // the records with no owner and no reporter, oldest first
 }
 
 func newObjectIndex() objectIndex {
@@ -28,6 +29,7 @@ func newObjectIndex() objectIndex {
 		draining:   index.NewGroups(keyOrder),
 		byPolicy:   index.NewGroups(keyOrder),
 		byShardKey: index.NewGroups(keyOrder),
+		weights:    btree.NewMap[string, *lazyWeights](index.Degree),
 		tally:      index.NewTally[Summary](),
 		unowned: index.NewTree(func(a, b *Entry) bool {
 			return a.since < b.since || a.since == b.since && a.Key < b.Key
@@ -40,7 +42,7 @@ func keyOrder(a, b *Entry) bool { return a.Key < b.Key }
 func (x objectIndex) freeze() objectIndex {
 	return objectIndex{
 		all: x.all.Copy(), byAgent: x.byAgent.Freeze(), byHolder: x.byHolder.Freeze(), draining: x.draining.Freeze(), unowned: x.unowned.Copy(),
-		byPolicy: x.byPolicy.Freeze(), byShardKey: x.byShardKey.Freeze(), tally: x.tally,
+		byPolicy: x.byPolicy.Freeze(), byShardKey: x.byShardKey.Freeze(), weights: x.weights.Copy(), tally: x.tally,
 	}
 }
 
@@ -62,6 +64,7 @@ func (x objectIndex) replace(key Key, next *Entry) (prev *Entry) {
 	x.byHolder.Move(prev, index.Names{was.HolderUID}, next, index.Names{is.HolderUID})
 	x.byPolicy.Move(prev, index.Names{was.Policy.Name}, next, index.Names{is.Policy.Name})
 	x.byShardKey.Move(prev, prev.shardKeyGroup(), next, next.shardKeyGroup())
+	x.forgetWeights(prev.part(), next.part())
 	x.tally.Move(prev.counted(), next.counted())
 	x.draining.Move(prev, was.drainingHolder(), next, is.drainingHolder())
 	if was.Draining && is.Draining && prev.drain.revision == next.drain.revision {

@@ -1,14 +1,12 @@
 package store
 
 import (
-	"github.com/tidwall/btree"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/tenure-cp/tenure/api"
 	storev1 "github.com/tenure-cp/tenure/gen/tenure/store/v1"
 	"github.com/tenure-cp/tenure/store/internal/index"
 	"github.com/tenure-cp/tenure/store/internal/keys"
-	"github.com/tenure-cp/tenure/store/storeinfo"
 )
 
 // Placement returns an agent's placement, or nil. It is shared: clone it before changing it.
@@ -25,27 +23,6 @@ func (tx *Tx) Placement(agent string) *storev1.Placement {
 
 // PutPlacement writes an agent's placement.
 func (tx *Tx) PutPlacement(agent string, p *storev1.Placement) { tx.put(keys.Placement(agent), p) }
-
-// Weights adds up an agent's sticky claims and those of its policies. It goes through all of its claims.
-func (s *Snapshot) Weights(agent string) *storeinfo.Weights {
-	var weights storeinfo.Weights
-	for e := range s.Entries(Query{Agent: agent}) {
-		if summary := e.Summary(); summary.Agent == agent && storeinfo.Durable(summary) {
-			weights[e.bucket] += int64(e.weight)
-		}
-	}
-	return &weights
-}
-
-// ClaimsVersion changes whenever one of an agent's records does.
-type ClaimsVersion struct {
-	tree *btree.BTreeG[*Entry] // A snapshot's tree is never changed, only replaced.
-}
-
-// ClaimsVersion returns the version of an agent's records.
-func (s *Snapshot) ClaimsVersion(agent string) ClaimsVersion {
-	return ClaimsVersion{s.objects.byAgent.Tree(agent)}
-}
 
 // KeyHolders returns the uids of the members, live or not, that are stored
 // as holding an agent's claims with a shard key. One object is left out.

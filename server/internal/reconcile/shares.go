@@ -32,7 +32,7 @@ type review struct {
 	format    int32
 	roster    store.RosterVersion
 	placement *storev1.Placement
-	claims    store.ClaimsVersion
+	claims    store.SharingVersion
 }
 
 // outdates reports whether there may be work that there was not at an earlier review.
@@ -49,7 +49,7 @@ func whenSharesChange(work func(ctx context.Context, s *store.Snapshot, agent st
 		reviews := map[string]review{}
 		for _, agent := range shardedAgents(s) {
 			reviews[agent] = done[agent]
-			now := review{at: time.Now(), format: s.Format(), roster: s.RosterVersion(agent), placement: s.Placement(agent), claims: s.ClaimsVersion(agent)}
+			now := review{at: time.Now(), format: s.Format(), roster: s.RosterVersion(agent), placement: s.Placement(agent), claims: s.SharingVersion(agent)}
 			if !now.outdates(done[agent]) {
 				continue
 			}
