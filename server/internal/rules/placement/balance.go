@@ -71,8 +71,8 @@ func (b *balancer) returnFormerBuckets(to *share) {
 		return
 	}
 	for _, from := range slices.Clone(b.ranked) {
-		for i := len(from.used) - 1; i >= 0; i-- {
-			if bucket := from.used[i]; from != to && b.leavers[bucket] == hash && to.weight+b.weights[bucket] <= b.bound {
+		for i, bucket := range slices.Backward(from.used) { // A move shifts only the buckets after it.
+			if from != to && b.leavers[bucket] == hash && to.weight+b.weights[bucket] <= b.bound {
 				b.move(from, i, to)
 			}
 		}
