@@ -154,11 +154,12 @@ func TestAnEvictedMembersHeartbeatsDoNotCount(t *testing.T) {
 func TestAnOutageDoesNotCountTowardsATTL(t *testing.T) {
 	enginetest.Run(t, func(t *testing.T, r *replica) {
 		uid := r.Join("a")
+		time.Sleep(moment) // The keeper's count begins when it sees the lease.
 		r.Link.Cut(true)
 		time.Sleep(10 * ttl)
 		r.Link.Cut(false)
 		r.Snapshot()
-		time.Sleep(ttl - moment/2)
+		time.Sleep(ttl - 2*moment)
 		must(t, heartbeat(t, r, uid))
 	})
 }
