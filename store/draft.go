@@ -84,9 +84,7 @@ func (d *draft) entryOf(key Key, kv *mvccpb.KeyValue) (e *Entry, err error) {
 		same := *d.last
 		same.Key = key
 		same.Revision = kv.ModRevision
-		if !same.keyed {
-			same.findBucket("")
-		}
+		same.readKey()
 		return &same, nil
 	}
 	d.last, err = entryOf(key, kv)

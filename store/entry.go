@@ -10,6 +10,7 @@ import (
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/tenure-cp/tenure/api"
 	storev1 "github.com/tenure-cp/tenure/gen/tenure/store/v1"
 	"github.com/tenure-cp/tenure/store/internal/index"
 	"github.com/tenure-cp/tenure/store/storeinfo"
@@ -33,9 +34,10 @@ type Entry struct {
 	since   int64 // when it last changed hands or was forgotten, in Unix milliseconds
 	drain   *drainClock
 
-	weight int32
-	bucket storeinfo.Bucket // known only if the claim is durable
-	keyed  bool             // it has a shard key, which few do, so that is decoded when it is needed
+	weight   int32
+	bucket   storeinfo.Bucket // known only if the claim is durable
+	isAspect bool
+	keyed    bool // it has a shard key, which few do, so that is decoded when it is needed
 }
 
 // drainClock times a drain from when this replica saw it committed. That is after it began, so
@@ -53,7 +55,10 @@ func newEntry(key Key, value []byte, revision int64) (*Entry, error) {
 	}
 	e := &Entry{Key: key, Revision: revision, value: value, summary: unique.Make(Summarize(&r))}
 	e.weight, e.keyed = storeinfo.Weight(&r), r.ShardKey != ""
-	e.findBucket(r.ShardKey)
+	if e.keyed {
+		e.bucket = storeinfo.BucketOf(api.Object{}, r.ShardKey)
+	}
+	e.readKey()
 	if n := len(r.History); n > 0 {
 		e.since = r.History[n-1].GetTime()
 	}
@@ -73,11 +78,16 @@ func entryOf(key Key, kv *mvccpb.KeyValue) (e *Entry, err error) {
 	return e, err
 }
 
-func (e *Entry) findBucket(shardKey string) {
-	if storeinfo.Durable(e.Summary()) {
-		e.bucket = storeinfo.BucketOf(e.Key.Object(), shardKey)
+// readKey works out what depends on the entry's key, so that a pass over many entries need not read their keys.
+func (e *Entry) readKey() {
+	e.isAspect = e.Key.ObjectAspect() != ""
+	if !e.keyed && storeinfo.Durable(e.Summary()) {
+		e.bucket = storeinfo.BucketOf(e.Key.Object(), "")
 	}
 }
+
+// IsAspect reports whether the record is of an aspect.
+func (e *Entry) IsAspect() bool { return e.isAspect }
 
 // Bucket returns the bucket of a sticky claim or a policy's.
 func (e *Entry) Bucket() storeinfo.Bucket { return e.bucket }

@@ -36,8 +36,8 @@ func (s *Snapshot) KeyHolders(agent, shardKey string, except api.Object) (uids [
 	return uids
 }
 
-// KeyHolders is [Snapshot.KeyHolders]. It needs no guard beside the one on the placement, under which
-// no other member can be granted a claim with that key.
+// KeyHolders is [Snapshot.KeyHolders]. It needs no guard beside the one on the placement. Under that,
+// no other member is granted a claim with the key, and one that gives it the key is asked to let go.
 func (tx *Tx) KeyHolders(agent, shardKey string, except api.Object) []string {
 	return tx.snapshot.KeyHolders(agent, shardKey, except)
 }

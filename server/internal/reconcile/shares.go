@@ -84,8 +84,8 @@ func (r *Reconciler) newShardPass() pass {
 // misplacedIn returns a test for an agent's claims. Those of one bucket nearly always have one holder, and so one answer.
 func misplacedIn(s *store.Snapshot, agent string) func(*store.Entry) bool {
 	type answer struct {
-		known, misplaced bool
-		holderUID        string
+		known, isAspect, misplaced bool
+		holderUID                  string
 	}
 	answers := make([]answer, storeinfo.Buckets)
 	return func(entry *store.Entry) bool {
@@ -94,8 +94,9 @@ func misplacedIn(s *store.Snapshot, agent string) func(*store.Entry) bool {
 			return false
 		}
 		last := &answers[entry.Bucket()]
-		if !last.known || last.holderUID != summary.HolderUID {
-			*last = answer{known: true, misplaced: rules.Misplaced(s, summary, entry.Bucket()), holderUID: summary.HolderUID}
+		if !last.known || last.holderUID != summary.HolderUID || last.isAspect != entry.IsAspect() {
+			*last = answer{known: true, isAspect: entry.IsAspect(), holderUID: summary.HolderUID}
+			last.misplaced = rules.Misplaced(s, summary, entry.Bucket(), entry.IsAspect())
 		}
 		return last.misplaced
 	}

@@ -179,3 +179,21 @@ func TestSharesStayWhereTheyAreWhenTheFormatIsRaised(t *testing.T) {
 		}
 	})
 }
+
+func TestAMemberThatDoesNotKnowAspectsGetsOnlyPlainObjects(t *testing.T) {
+	inVirtualTime(t, func(t *testing.T, r *replica) {
+		r.startLoops()
+		knowing := &storev1.Member{Agent: "a", Name: "new", TtlSeconds: 3600, KnowsAspects: true}
+		uid := must(r.Engine.Register(r.ctx, knowing, tenurev1.Agent_SHARDED)).GetUid()
+		r.joinShards("old")
+		for i := range 40 {
+			aspect := object(i)
+			aspect.Aspect = "dns"
+			must(r.Engine.Acquire(r.ctx, uid, engine.Want{Object: aspect, Terms: rules.Terms{Sticky: true}}, 0))
+		}
+		r.joinShards("older")
+		r.wantSoon(map[string]int{"HELD new": 40})
+		must(0, r.Engine.Deregister(r.ctx, uid))
+		r.wantSoon(map[string]int{"RESERVED ": 40})
+	})
+}

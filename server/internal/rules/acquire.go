@@ -58,7 +58,7 @@ func Acquire(v View, r Record, uid string, terms Terms, now time.Time) (changed 
 		r.Policy = nil // Nobody has to stop, so the grant goes on.
 		r.setTerms(terms)
 		r.addHistory(tenurev1.Claim_PREEMPTED, "", now)
-		r.drainIfKeyIsHeldElsewhere(v, formerKey, now)
+		r.drainUnlessKeyIsHere(v, formerKey, now)
 		return true, nil
 	}
 	if holds {

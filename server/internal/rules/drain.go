@@ -126,7 +126,7 @@ func Successor(v View, r Record) *tenurev1.Claim_Successor {
 		return &tenurev1.Claim_Successor{Agent: agent}
 	}
 	if r.misplaced(v) {
-		return &tenurev1.Claim_Successor{Agent: agent, MemberUid: Assignee(v, agent, r.bucket()).GetUid()}
+		return &tenurev1.Claim_Successor{Agent: agent, MemberUid: r.assignee(v).GetUid()}
 	}
 	return nil
 }

@@ -230,7 +230,7 @@ func (t *trial) checkAtRest() {
 		}
 	}
 	all(loops, pass(time.Minute), pass(drainTimeout), pass(drainTimeout))(w)
-	after, assignee := w.read(), rules.Assignee(w, "s", storeinfo.BucketOf(web, ""))
+	after, assignee := w.read(), rules.Assignee(w, "s", storeinfo.BucketOf(web, ""), false)
 	t.require(before, after, map[string]bool{
 		"no claim drains for ever":           after.Drain == nil,
 		"one member works":                   t.count("p", tenurev1.Member_ACTIVE) == 1,

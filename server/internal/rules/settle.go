@@ -66,7 +66,7 @@ func Place(v View, r Record, now time.Time) (granted bool) {
 func (r Record) dueHolder(v View) *storev1.Member {
 	uid := r.next.nextHolderUID
 	if Sharded(v, r.Summary()) {
-		uid = Assignee(v, r.Agent, r.bucket()).GetUid()
+		uid = r.assignee(v).GetUid()
 		if r.keyHolderOtherThan(v, uid) != nil {
 			return nil
 		}

@@ -19,11 +19,11 @@ func Sharded(v View, s storeinfo.Summary) bool {
 
 // Misplaced reports whether a shared-out claim should leave its holder, or be granted to a member.
 // A holder keeps what nobody else can take, unless it has left and its share is being kept for it.
-func Misplaced(v View, s storeinfo.Summary, bucket storeinfo.Bucket) bool {
+func Misplaced(v View, s storeinfo.Summary, bucket storeinfo.Bucket, isAspect bool) bool {
 	if !Sharded(v, s) {
 		return false
 	}
-	if assignee := Assignee(v, s.Agent, bucket); assignee != nil {
+	if assignee := Assignee(v, s.Agent, bucket, isAspect); assignee != nil {
 		return assignee.GetUid() != s.HolderUID
 	}
 	share := storedShare(v, s.Agent, bucket)
@@ -35,22 +35,41 @@ func Misplaced(v View, s storeinfo.Summary, bucket storeinfo.Bucket) bool {
 }
 
 func (r Record) misplaced(v View) bool {
-	return storeinfo.Durable(r.Summary()) && Misplaced(v, r.Summary(), r.bucket())
+	return storeinfo.Durable(r.Summary()) && Misplaced(v, r.Summary(), r.bucket(), r.Object.Aspect != "")
 }
 
 func (r Record) bucket() storeinfo.Bucket { return storeinfo.BucketOf(r.Object, r.ShardKey) }
 
-// Assignee returns the member of a SHARDED agent whose share a bucket is in, or nil if that member cannot take it now.
-// In format 1, and until an agent's first placement is stored, the members bid for the bucket by their names.
-func Assignee(v View, agent string, bucket storeinfo.Bucket) *storev1.Member {
-	name := storedShare(v, agent, bucket).GetName()
-	if name == "" {
-		ready := ReadyNames(v, agent)
-		if len(ready) == 0 {
-			return nil
-		}
-		name = ready[placement.HighestBidder(ready, bucket)]
+func (r Record) assignee(v View) *storev1.Member {
+	return Assignee(v, r.Agent, r.bucket(), r.Object.Aspect != "")
+}
+
+// Assignee returns the member of a SHARDED agent that should hold a bucket's claims, or nil if that member cannot take them now.
+//
+// In format 1, and until an agent's first placement is stored, the members bid for the bucket by their
+// names. If the bucket's member does not know aspects, those that do bid for its aspects in the same way.
+func Assignee(v View, agent string, bucket storeinfo.Bucket, isAspect bool) *storev1.Member {
+	var m *storev1.Member
+	if share := storedShare(v, agent, bucket); share == nil {
+		m = highestBidder(v, agent, bucket, mayHaveShare)
+	} else {
+		m = readyMember(v, agent, share.GetName())
 	}
+	if m == nil || !isAspect || m.GetKnowsAspects() {
+		return m
+	}
+	return cmp.Or(highestBidder(v, agent, bucket, func(m *storev1.Member) bool { return mayHaveShare(m) && m.GetKnowsAspects() }), m)
+}
+
+func highestBidder(v View, agent string, bucket storeinfo.Bucket, mayBid func(*storev1.Member) bool) *storev1.Member {
+	names := namesOf(v.Roster(agent), mayBid)
+	if len(names) == 0 {
+		return nil
+	}
+	return readyMember(v, agent, names[placement.HighestBidder(names, bucket)])
+}
+
+func readyMember(v View, agent, name string) *storev1.Member {
 	if m, live := v.MemberNamed(agent, name); live && mayHaveShare(m) {
 		return m
 	}
@@ -68,12 +87,12 @@ func storedShare(v View, agent string, bucket storeinfo.Bucket) *storev1.Placeme
 func mayHaveShare(m *storev1.Member) bool { return mayHold(m) && !m.GetReport().GetUnhealthy() }
 
 // ReadyNames returns the names of the members of an agent that can have a share.
-func ReadyNames(v View, agent string) []string { return readyNames(v.Roster(agent)) }
+func ReadyNames(v View, agent string) []string { return namesOf(v.Roster(agent), mayHaveShare) }
 
-func readyNames(roster []*storev1.Member) []string {
+func namesOf(roster []*storev1.Member, keep func(*storev1.Member) bool) []string {
 	names := make([]string, 0, len(roster))
 	for _, m := range roster {
-		if mayHaveShare(m) {
+		if keep(m) {
 			names = append(names, m.GetName())
 		}
 	}
@@ -84,28 +103,13 @@ func readyNames(roster []*storev1.Member) []string {
 func NextPlacement(a *storev1.Agent, last *storev1.Placement, roster []*storev1.Member, weights *storeinfo.Weights, now time.Time) *storev1.Placement {
 	oldestFirst := slices.SortedFunc(slices.Values(roster), func(x, y *storev1.Member) int { return cmp.Compare(x.GetSeniority(), y.GetSeniority()) })
 	return placement.Next(last, placement.Input{
-		Ready: readyNames(oldestFirst), Weights: weights, Delay: RebalanceDelay(a), Grace: RejoinGrace(a), Now: now,
+		Ready: namesOf(oldestFirst, mayHaveShare), Weights: weights, Delay: RebalanceDelay(a), Grace: RejoinGrace(a), Now: now,
 	})
-}
-
-// keyHolderOtherThan returns a member that still holds another claim with the record's shard key, or nil.
-// Related objects must not be worked on in two places, so the next member waits until the last has let go of them all.
-func (r Record) keyHolderOtherThan(v View, uid string) *storev1.Member {
-	if r.ShardKey == "" {
-		return nil
-	}
-	for _, holder := range v.KeyHolders(r.Agent, r.ShardKey, r.Object) {
-		if holder != uid && !HoldsHaveEnded(v, holder) {
-			m, _ := v.Member(holder)
-			return m
-		}
-	}
-	return nil
 }
 
 // checkAssigned refuses a shared-out claim to a member unless it is in that member's share, and free to go there.
 func (r Record) checkAssigned(v View, m *storev1.Member) error {
-	if assignee := Assignee(v, r.Agent, r.bucket()); assignee.GetUid() != m.GetUid() {
+	if assignee := r.assignee(v); assignee.GetUid() != m.GetUid() {
 		return r.notAssigned(v, assignee)
 	}
 	other := r.keyHolderOtherThan(v, m.GetUid())
@@ -132,18 +136,4 @@ func (r Record) notAssigned(v View, assignee *storev1.Member) error {
 	}
 	err.MemberName = assignee.GetName()
 	return err
-}
-
-// checkShardKey refuses a key for a claim that would not be shared out.
-func checkShardKey(v View, agent, shardKey string, durable bool) error {
-	switch {
-	case shardKey == "":
-		return nil
-	case v.Agent(agent).GetMode() != tenurev1.Agent_SHARDED:
-		return api.Invalid("shardKey", "is for claims that are shared out, and agent %q is not SHARDED; leave it out", agent)
-	case !durable:
-		return api.Invalid("shardKey", "is for claims that are shared out, and a plain claim is not; make it sticky, or leave the key out")
-	default:
-		return nil
-	}
 }

@@ -57,6 +57,8 @@ func TestShardKeysAndWeights(t *testing.T) {
 		{"unless that one is dead", []step{pair, keyHeldBy("s2"), expire("s2"), acquire("s1", keyed)}, "changed", held},
 		{"a key that another member has yet to let go of drains the claim", []step{got, keyHeldBy("s2"), update("s1", 1, rules.Amendment{ShardKey: new("j")})},
 			"changed", "DRAINING s s1#1 REBALANCED sticky key=j weight=5"},
+		{"and so does a key that nobody can take yet", []step{got, report("s1", true), update("s1", 1, rules.Amendment{ShardKey: new("j")})},
+			"changed", "DRAINING s s1#1 REBALANCED sticky key=j weight=5"},
 		{"a preemptor brings its own", []step{acquire("a1", plain), pair,
 			acquire("s1", rules.Terms{Sticky: true, Preempt: true, Priority: 1, ShardKey: "k", Weight: 5}), release("a1", 1, false)},
 			"changed", "HELD s s1#3 PREEMPTED sticky priority=1 key=k weight=5"},
@@ -76,7 +78,7 @@ func TestNotAssignedNamesTheAssignee(t *testing.T) {
 func assignees(w *world) []string {
 	names := make([]string, 10_000)
 	for i := range names {
-		names[i] = rules.Assignee(w, "s", storeinfo.BucketOf(api.Object{Kind: "ConfigMap", Name: "web-" + strconv.Itoa(i)}, "")).GetName()
+		names[i] = rules.Assignee(w, "s", storeinfo.BucketOf(api.Object{Kind: "ConfigMap", Name: "web-" + strconv.Itoa(i)}, ""), false).GetName()
 	}
 	return names
 }
@@ -127,7 +129,7 @@ func TestSpellingDoesNotChangeTheAssignee(t *testing.T) {
 	for i := range 50 {
 		one := api.Object{Kind: "ConfigMap", Name: strconv.Itoa(i)}
 		other := api.Object{Cluster: "default", Group: "core", Kind: "configmap", Name: one.Name}
-		if rules.Assignee(w, "s", storeinfo.BucketOf(one, "")) != rules.Assignee(w, "s", storeinfo.BucketOf(other, "")) {
+		if rules.Assignee(w, "s", storeinfo.BucketOf(one, ""), false) != rules.Assignee(w, "s", storeinfo.BucketOf(other, ""), false) {
 			t.Fatalf("%s has two assignees", one)
 		}
 	}

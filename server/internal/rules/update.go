@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/tenure-cp/tenure/api"
-	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
 )
 
 // Amendment is a change of terms. What is nil stays as it is.
@@ -60,17 +59,10 @@ func Update(v View, r Record, uid string, token int64, a Amendment, now time.Tim
 	}
 	if formerKey := r.ShardKey; a.ShardKey != nil && *a.ShardKey != formerKey {
 		r.ShardKey = *a.ShardKey
-		r.drainIfKeyIsHeldElsewhere(v, formerKey, now)
+		r.drainUnlessKeyIsHere(v, formerKey, now)
 		changed = true
 	}
 	return changed, nil
-}
-
-// drainIfKeyIsHeldElsewhere keeps a new key from giving the holder a claim that it would not yet be granted.
-func (r Record) drainIfKeyIsHeldElsewhere(v View, formerKey string, now time.Time) {
-	if r.ShardKey != formerKey && r.keyHolderOtherThan(v, r.HolderUid) != nil {
-		r.beginDrain(v, tenurev1.Claim_REBALANCED, now)
-	}
 }
 
 // checkHolder refuses anyone but the holder of a claim that is not draining.

@@ -34,6 +34,9 @@ func (a *agentSum) addClaims(s *store.Snapshot, count store.Count) {
 
 // addWaits lists the delays and graces that are running.
 func (a *agentSum) addWaits(s *store.Snapshot, now time.Time) {
+	if a.Mode != tenurev1.Agent_SHARDED {
+		return // Its placement is from an earlier mode.
+	}
 	for _, share := range s.Placement(a.Name).GetShares() {
 		if share.DelayEnd > now.UnixMilli() {
 			a.Delays = append(a.Delays, &tenurev1.AgentStatus_Wait{MemberName: share.Name, EndTime: timestamp(share.DelayEnd)})

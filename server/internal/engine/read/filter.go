@@ -104,7 +104,7 @@ func (f *Filter) Candidates(s *store.Snapshot, after store.Key) iter.Seq[*store.
 				v = chance{possible: f.Admits(s, summary) || !rules.Steady(s, summary), sharded: rules.Sharded(s, summary)}
 				bySummary[summary] = v
 			}
-			possible := v.possible || v.sharded && rules.Misplaced(s, summary, entry.Bucket()) ||
+			possible := v.possible || v.sharded && rules.Misplaced(s, summary, entry.Bucket(), entry.IsAspect()) ||
 				summary.Reported && len(unmatched) > 0 && rules.InRegions(unmatched, entry.Key.Object())
 			if possible && f.coversScope(entry.Key) && !yield(entry) {
 				return

@@ -11,7 +11,7 @@ import (
 type balancer struct {
 	*table
 	ranked      []*share // the lightest first
-	mean, bound int64
+	fair, bound int64    // see fairShare and sum
 	meanBuckets int
 }
 
@@ -33,14 +33,14 @@ func (t *table) balance() {
 	_, _, boundOfAll := t.sum(t.sharesWhere(func(s *share) bool { return s.buckets() > 0 || !s.left && s.delayEnd == 0 }))
 	b := balancer{
 		table: t, ranked: slices.SortedFunc(slices.Values(members), byWeight),
-		mean: weight / int64(len(members)), bound: max(bound, boundOfAll), meanBuckets: buckets / len(members),
+		fair: t.fairShare(members, weight), bound: max(bound, boundOfAll), meanBuckets: buckets / len(members),
 	}
 	joiners := slices.DeleteFunc(members, func(s *share) bool { return s.buckets() > 0 })
 	for _, joiner := range joiners {
 		b.returnFormerBuckets(joiner)
 	}
 	for _, joiner := range joiners {
-		if joiner.weight <= b.mean/2 { // Otherwise it has its old share back, and gets exactly that.
+		if joiner.weight <= b.fair/2 { // Otherwise it has its old share back, and gets exactly that.
 			b.fill(joiner)
 		}
 	}
@@ -64,6 +64,26 @@ func (t *table) sum(shares []*share) (weight int64, buckets int, bound int64) {
 	return weight, buckets, max(weight*11/(10*n), weight/n+heaviest)
 }
 
+// fairShare is the mean, without the buckets that are heavier than that and a member for each. Those cannot be shared.
+func (t *table) fairShare(shares []*share, total int64) int64 {
+	var weights []int64
+	for _, s := range shares {
+		for _, bucket := range s.used {
+			weights = append(weights, t.weights[bucket])
+		}
+	}
+	slices.Sort(weights)
+	members := int64(len(shares))
+	for _, weight := range slices.Backward(weights) {
+		if weight*members <= total {
+			break
+		}
+		total -= weight
+		members--
+	}
+	return total / members
+}
+
 // returnFormerBuckets gives a name that returns what its leaving had moved, as far as the bound allows.
 func (b *balancer) returnFormerBuckets(to *share) {
 	hash := leaverHash(to.name)
@@ -79,7 +99,7 @@ func (b *balancer) returnFormerBuckets(to *share) {
 	}
 }
 
-// fill takes from the heaviest members until a joiner has about the mean.
+// fill takes from the heaviest members until a joiner has about a fair share.
 func (b *balancer) fill(joiner *share) {
 	for b.takeOneBucket(joiner) {
 	}
@@ -88,12 +108,12 @@ func (b *balancer) fill(joiner *share) {
 // takeOneBucket does not prefer heavy buckets. They tend to grow lighter as claims come and go, which would undo the balance.
 func (b *balancer) takeOneBucket(joiner *share) (took bool) {
 	for _, from := range slices.Backward(b.ranked) {
-		if from.weight <= b.mean || joiner.weight >= max(b.mean, 1) {
+		if from.weight <= b.fair || joiner.weight >= max(b.fair, 1) {
 			break
 		}
 		i := slices.IndexFunc(from.used, func(bucket storeinfo.Bucket) bool {
 			weight := b.weights[bucket]
-			return joiner.weight+weight/2 <= b.mean && joiner.weight+weight < from.weight
+			return joiner.weight+weight/2 <= b.fair && joiner.weight+weight < from.weight && from.weight-weight >= b.fair/2
 		})
 		if i >= 0 {
 			b.move(from, i, joiner)

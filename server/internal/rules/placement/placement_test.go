@@ -328,3 +328,21 @@ func TestAPlacementListsNoMoreMembersThanThereAreBuckets(t *testing.T) {
 		t.Errorf("it lists %d members, of which %d have a bucket", len(a.last.GetShares()), len(shares))
 	}
 }
+
+func TestOneHeavyBucketLeavesNoJoinerIdle(t *testing.T) {
+	t.Parallel()
+	for _, heavy := range []int64{10_000, 1_000_000} {
+		a := newAgent(1, 1, 100_000, 1)
+		a.Weights[0] += heavy
+		for range 10 {
+			a.next()
+			a.join()
+		}
+		a.next()
+		for _, name := range a.Ready {
+			if got := a.shareOf(name); got < 5000 { // half of the mean
+				t.Errorf("beside a bucket of %d, %s has only %d of the other 100,000", heavy, name, got)
+			}
+		}
+	}
+}

@@ -123,7 +123,7 @@ func (d description) page(now time.Time) *output.Page {
 
 func describeState(claim *tenurev1.Claim) string {
 	if claim.GetReason() == tenurev1.Claim_REASON_UNSPECIFIED {
-		return command.EnumName(claim.GetState()) + "; nothing is known of this object, so check its name, group, --namespace and --cluster"
+		return command.EnumName(claim.GetState()) + "; nothing is known of this object, so check its name, group, --namespace, --cluster and --aspect"
 	}
 	return fmt.Sprintf("%s (%s)", claim.GetState(), claim.GetReason())
 }

@@ -115,7 +115,7 @@ func (h handover) guarded(ctx context.Context, client *agentclient.Client, objec
 			return nil, err
 		}
 		if claim.GetState() == tenurev1.Claim_FREE {
-			return nil, fmt.Errorf("nobody owns %s; check its name, --namespace and --cluster against 'tenure claim list'", object)
+			return nil, fmt.Errorf("nobody owns %s; check its name, --namespace, --cluster and --aspect against 'tenure claim list'", object)
 		}
 		etag = claim.GetEtag()
 	}
