@@ -21,7 +21,7 @@ type Hold struct {
 	reason     tenurev1.Claim_Reason
 	activation uint32 // in which it began
 
-	terms         terms
+	terms         *terms // never changed in place
 	configChanges uint32
 
 	userReleases bool // an Acquire has returned it, so only a Release says that its work has stopped
@@ -36,6 +36,9 @@ type terms struct {
 	config *structpb.Struct
 	policy api.PolicyName
 }
+
+// noTerms is shared by the many holds that have none.
+var noTerms = &terms{}
 
 // Object returns the object, as it was written in the call that acquired it.
 func (h *Hold) Object() api.Object { return h.written.Object() }
@@ -63,7 +66,7 @@ func (h *Hold) direct() bool { return h.terms.policy == api.PolicyName{} }
 
 // begin makes a hold of the slot's token, which must be usable.
 func (m *Machine) begin(s *slot, object api.Object, reason tenurev1.Claim_Reason) {
-	s.hold = &Hold{slot: s, written: keyAsWritten(object), token: s.token, reason: reason, activation: m.activity.current}
+	s.hold = &Hold{slot: s, written: m.keys.asWritten(object), terms: noTerms, token: s.token, reason: reason, activation: m.activity.current}
 	s.preempting = false
 	m.effects.Begun = append(m.effects.Begun, s.hold)
 	m.effects.Changed = append(m.effects.Changed, s.key)
@@ -94,7 +97,9 @@ func (m *Machine) accept(s *slot, object api.Object, granted *tenurev1.Claim) *H
 		s.preempting = false
 	default:
 		// The watch may be ahead of this reply, so the policy's config is left to it.
-		s.hold.terms.source = cmp.Or(granted.GetSource(), s.hold.terms.source)
+		kept := *s.hold.terms
+		kept.source = cmp.Or(granted.GetSource(), kept.source)
+		s.hold.terms = &kept
 	}
 	s.earlyTerms = nil
 	return s.hold
@@ -116,10 +121,13 @@ func (m *Machine) setTerms(h *Hold, claim *tenurev1.Claim) {
 		h.configChanges++
 		m.effects.Changed = append(m.effects.Changed, h.slot.key)
 	}
-	h.terms = terms{
+	next := terms{
 		source: cmp.Or(claim.GetSource(), h.terms.source),
 		config: claim.GetConfig(),
 		policy: api.PolicyNameFromProto(claim.GetPolicy()),
+	}
+	if next != *h.terms {
+		h.terms = new(next)
 	}
 }
 

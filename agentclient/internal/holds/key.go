@@ -13,12 +13,30 @@ type Key struct {
 }
 
 // KeyOf returns the same key however an object is written.
-func KeyOf(object api.Object) Key { return keyAsWritten(object.Canonical()) }
+func KeyOf(object api.Object) Key { return new(keyMaker).of(object) }
 
-func keyAsWritten(object api.Object) Key {
-	name := object.Name
-	object.Name = ""
-	return Key{unique.Make(object), name}
+// keyMaker remembers the scope of the last object, since a run of them usually shares one.
+type keyMaker struct {
+	scope              api.Object
+	written, canonical unique.Handle[api.Object]
+}
+
+func (k *keyMaker) of(object api.Object) Key {
+	k.enter(object)
+	return Key{k.canonical, object.Name}
+}
+
+// asWritten returns a key that keeps the object's spelling.
+func (k *keyMaker) asWritten(object api.Object) Key {
+	k.enter(object)
+	return Key{k.written, object.Name}
+}
+
+func (k *keyMaker) enter(scope api.Object) {
+	scope.Name = ""
+	if scope != k.scope || k.written == (unique.Handle[api.Object]{}) {
+		*k = keyMaker{scope: scope, written: unique.Make(scope), canonical: unique.Make(scope.Canonical())}
+	}
 }
 
 // Object returns the object that the key stands for.

@@ -20,6 +20,7 @@ type Config struct {
 // the holds and releases that it returns, except where they say so.
 type Machine struct {
 	slots      map[Key]*slot
+	keys       keyMaker
 	activity   activity
 	watch      watch
 	heartbeats heartbeats

@@ -60,7 +60,7 @@ func (s *slot) spend(token int64) {
 }
 
 func (m *Machine) slotFor(object api.Object) *slot {
-	key := KeyOf(object)
+	key := m.keys.of(object)
 	s := m.slots[key]
 	if s == nil {
 		s = &slot{key: key}

@@ -89,7 +89,7 @@ func (m *Machine) watchDelivered(e *WatchDelivered) {
 		object := api.ObjectFromProto(event.GetClaim().GetObject())
 		if event.GetType() == tenurev1.WatchClaimsResponse_Event_CHANGED {
 			m.watchShowedHold(object, event.GetClaim())
-		} else if s := m.slots[KeyOf(object)]; s != nil {
+		} else if s := m.slots[m.keys.of(object)]; s != nil {
 			m.watchShowedEnd(s)
 		}
 	}
@@ -117,7 +117,7 @@ func (m *Machine) watchShowedHold(object api.Object, claim *tenurev1.Claim) {
 		m.sharded = true
 	}
 	if unasked(claim) && m.stopped {
-		known := m.slots[KeyOf(object)]
+		known := m.slots[m.keys.of(object)]
 		if known == nil || token > known.token {
 			return // Deregistering ends this hold, whereas a share that is released may come straight back.
 		}
