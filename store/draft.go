@@ -51,7 +51,11 @@ func (d *draft) Apply(key string, kv *mvccpb.KeyValue) (change Change, err error
 			return change, err
 		}
 		change.Prev = d.objects.replace(change.Key, change.Next)
+		d.largest.entry = max(d.largest.entry, change.Next.Size())
 		return change, nil
+	}
+	if keys.In(keys.ConfigDir, key) {
+		d.largest.config = max(d.largest.config, len(kv.Value))
 	}
 	change.Roster, err = d.tables.Apply(key, kv)
 	if change.Roster != "" {
@@ -73,6 +77,7 @@ func (d *draft) Freeze(revision int64) *Snapshot {
 		RosterRevision: d.RosterRevision,
 		tables:         d.tables.Freeze(),
 		objects:        d.objects.freeze(),
+		largest:        d.largest,
 		rosters:        d.rosters,
 	}
 }

@@ -23,8 +23,12 @@ type Snapshot struct {
 
 	tables  tables.Tables
 	objects objectIndex
-	rosters *sync.Map // by agent, filled on demand, and shared until RosterRevision changes
+	largest struct{ entry, config int } // in bytes, since the store was loaded
+	rosters *sync.Map                   // by agent, filled on demand, and shared until RosterRevision changes
 }
+
+// LargestRecord returns a size in bytes that no record exceeds, together with its policy's config.
+func (s *Snapshot) LargestRecord() int { return s.largest.entry + s.largest.config }
 
 // Epoch tells this store's revisions from those of any other.
 func (s *Snapshot) Epoch() uint64 { return s.tables.Meta.GetEpoch() }

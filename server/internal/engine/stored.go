@@ -9,9 +9,10 @@ import (
 )
 
 // Stored says how much this replica's mirror has for some objects. It decodes nothing, and never waits.
+// If all records are too small to need room, it looks none of them up, and returns zero.
 func (e *Engine) Stored(objects iter.Seq[api.Object]) (stored limit.Stored) {
 	snapshot := e.hub.Latest()
-	if snapshot == nil {
+	if snapshot == nil || snapshot.LargestRecord() <= limit.SmallRecordBytes {
 		return stored
 	}
 	seen := map[string]bool{}

@@ -28,6 +28,9 @@ var errNoRoom = &api.Error{
 	Message: "the server is busy with other calls that have large replies or configs, and did not run this one; try again shortly, or use smaller batches and pages",
 }
 
+// SmallRecordBytes is the size up to which a record, with its config, is covered by its item's weight and needs no room.
+const SmallRecordBytes = bytesPerWeight
+
 // Stored is what a store holds for some objects, in bytes.
 type Stored struct {
 	Records         int64 // with the configs of direct claims
