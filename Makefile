@@ -36,9 +36,9 @@ test: ## Run every test, with the race detector if there is a C compiler
 	go test $(RACE) -p 1 -timeout 30m ./...
 	go test -tags simulation ./test/simulation ./cmd/tenure-bench/internal/shares
 
-# The tag "short" leaves out the files whose tests take many seconds.
+# The tag "short" leaves out the files whose tests take many seconds. Most of the rest wait for leases, so many run at once.
 test-short: ## Run the quick tests of the rules, the engine, the store and the library
-	go test -tags short,simulation ./api/... ./store/... ./server/internal/... ./agentclient ./agentclient/internal/... ./test/internal/... ./test/simulation
+	go test -vet=off -p 3 -parallel 8 -tags short,simulation ./agentclient ./agentclient/internal/... ./api/... ./store/... ./server/internal/... ./test/internal/... ./test/simulation
 
 test-browser: ## Test the dashboard in Chromium, from the PATH or CHROME
 	go test -tags browser -count=1 ./test/browser
