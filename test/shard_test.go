@@ -2,7 +2,7 @@ package test
 
 import (
 	"fmt"
-	"math"
+	"maps"
 	"slices"
 	"testing"
 
@@ -57,43 +57,52 @@ func (f fleet) letGo(limit int32) int {
 	return len(draining.GetClaims())
 }
 
-// awaitShares returns the claims once each is held by its assignee.
-func (f fleet) awaitShares() map[string]*tenurev1.Claim {
-	assignees, claims := f.assignees(), map[string]*tenurev1.Claim{}
-	eventually(f.t, "each object is with its assignee", func() bool {
-		f.letGo(api.MaxPageSize)
-		for token := ""; ; {
-			page, err := f.ListClaims(f.ctx, &tenurev1.ListClaimsRequest{Agent: "a", PageSize: api.MaxPageSize, PageToken: token})
-			must(f.t, err)
-			for _, claim := range page.GetClaims() {
-				name := claim.GetObject().GetName()
-				if claims[name] = claim; claim.GetState() != tenurev1.Claim_HELD || claim.GetMemberName() != assignees[name] {
-					return false
-				}
-			}
-			if token = page.GetNextPageToken(); token == "" {
-				return true
-			}
+// awaitShares returns the claims once n members hold even shares, and each claim is held by its assignee.
+//
+// The placement follows the weights, so it may change while the claims are being made. It stays once the shares are even.
+func (f fleet) awaitShares(n int) (claims map[string]*tenurev1.Claim) {
+	eventually(f.t, fmt.Sprint(n, " members hold even shares, and each object is with its assignee"), func() bool {
+		if f.letGo(api.MaxPageSize) > 0 {
+			return false
 		}
+		claims = f.held()
+		if len(claims) != len(f.objects) || !even(claims, n) {
+			return false
+		}
+		return maps.EqualFunc(claims, f.assignees(), func(claim *tenurev1.Claim, name string) bool { return claim.GetMemberName() == name })
 	})
-	if len(claims) != len(f.objects) {
-		f.t.Fatalf("the agent has %d of its %d objects", len(claims), len(f.objects))
-	}
 	return claims
 }
 
-// wantEven checks that each of n members holds within 15% of an even share.
-func wantEven(t *testing.T, claims map[string]*tenurev1.Claim, n int) {
-	t.Helper()
+// held returns the agent's HELD claims by name.
+func (f fleet) held() map[string]*tenurev1.Claim {
+	claims := map[string]*tenurev1.Claim{}
+	request := &tenurev1.ListClaimsRequest{Agent: "a", State: tenurev1.Claim_HELD, PageSize: api.MaxPageSize}
+	for {
+		page, err := f.ListClaims(f.ctx, request)
+		must(f.t, err)
+		for _, claim := range page.GetClaims() {
+			claims[claim.GetObject().GetName()] = claim
+		}
+		request.PageToken = page.GetNextPageToken()
+		if request.PageToken == "" {
+			return claims
+		}
+	}
+}
+
+// even reports whether each of n members holds from 0.85 to 1.10 times the mean.
+func even(claims map[string]*tenurev1.Claim, n int) bool {
 	shares := map[string]int{}
 	for _, claim := range claims {
 		shares[claim.GetMemberName()]++
 	}
 	for _, share := range shares {
-		if len(shares) != n || math.Abs(float64(share*n)/float64(len(claims))-1) > 0.15 {
-			t.Fatalf("the shares are %v, want %d even ones", shares, n)
+		if 100*share*n < 85*len(claims) || 100*share*n > 110*len(claims) {
+			return false
 		}
 	}
+	return len(shares) == n
 }
 
 // wantOnlyMoved checks that a member's objects have new tokens, and that no other was disturbed.
@@ -115,8 +124,8 @@ func TestShardsAreEvenAndMoveOnlyWithTheirMember(t *testing.T) {
 	for i := range 5 {
 		f.join("a", fmt.Sprint("pod-", i), 0)
 	}
-	five := f.awaitShares()
-	wantEven(t, five, 5)
+	f.assignees()
+	five := f.awaitShares(5)
 
 	// Each replica restarts with most of the move still to come, so the elected one does.
 	sixth := f.join("a", "pod-5", 0)
@@ -124,12 +133,10 @@ func TestShardsAreEvenAndMoveOnlyWithTheirMember(t *testing.T) {
 		eventually(t, "claims drain", func() bool { return f.letGo(200) > 0 })
 		replica.Restart()
 	}
-	six := f.awaitShares()
-	wantEven(t, six, 6)
+	six := f.awaitShares(6)
 	wantOnlyMoved(t, "pod-5", five, six)
 
 	f.deregister(sixth)
-	again := f.awaitShares()
-	wantEven(t, again, 5)
+	again := f.awaitShares(5)
 	wantOnlyMoved(t, "pod-5", six, again)
 }
