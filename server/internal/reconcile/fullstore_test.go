@@ -107,16 +107,27 @@ func TestClaimsThatAreFreedHereAndThereMakeRoom(t *testing.T) {
 }
 
 func TestAFullStoreComesBackOnceClaimsAreReleased(t *testing.T) {
-	r := newReplica(t, smallQuota)
-	uid := r.register("a", allActive)
-	holds := r.overfill(uid)
-	r.startLoops()
-	for _, released := range r.Engine.Release(r.ctx, uid, holds) {
-		if !released.OK {
-			t.Fatalf("a full store refused a release: %v", released.Err)
-		}
+	t.Parallel()
+	// Loops that start later defragment a file that has no records left, and all of their history.
+	for name, loopsFirst := range map[string]bool{"while the loops run": true, "before they do": false} {
+		t.Run(name, func(t *testing.T) {
+			r := newReplica(t, smallQuota)
+			uid := r.register("a", allActive)
+			holds := r.overfill(uid)
+			if loopsFirst {
+				r.startLoops()
+			}
+			for _, released := range r.Engine.Release(r.ctx, uid, holds) {
+				if !released.OK {
+					t.Fatalf("a full store refused a release: %v", released.Err)
+				}
+			}
+			if !loopsFirst {
+				r.startLoops()
+			}
+			r.awaitRoom()
+		})
 	}
-	r.awaitRoom()
 }
 
 func TestAFullStoreComesBackAfterARestart(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/tenure-cp/tenure/server/internal/rules"
 	"github.com/tenure-cp/tenure/store"
+	"github.com/tenure-cp/tenure/store/storeinfo"
 )
 
 // newSpacePass returns a pass that keeps etcd's history and its file from growing without end.
@@ -68,7 +69,8 @@ func (c *compactor) compact(ctx context.Context, s *store.Snapshot) error {
 		through = c.seen[0].revision
 		c.seen = c.seen[1:]
 	}
-	if through <= c.compacted {
+	// etcd counts freed pages only at a commit that no reader overlaps, and an idle store makes none. Compacting again does.
+	if through <= c.compacted && !storeinfo.Tight(c.Store.Space()) {
 		return nil
 	}
 	if err := c.Store.Compact(ctx, through); err != nil {

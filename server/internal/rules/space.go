@@ -86,5 +86,9 @@ func (f *Fragmentation) WorthRemoving(space storeinfo.Space, recordBytes func() 
 
 // Removed takes in what a defragmentation has left.
 func (f *Fragmentation) Removed(space storeinfo.Space, recordBytes int64) {
-	*f = Fragmentation{uncounted: max(0, space.Used-recordBytes)}
+	waitedForCompaction := f.bloatedPasses >= compactingPasses
+	*f = Fragmentation{}
+	if waitedForCompaction { // Otherwise what is left may be history, which will go.
+		f.uncounted = max(0, space.Used-recordBytes)
+	}
 }

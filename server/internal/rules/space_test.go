@@ -47,6 +47,7 @@ func TestWhenToDefragment(t *testing.T) {
 	tight := storeinfo.Space{Used: 850, File: 900, Quota: 1000}
 	for name, c := range map[string]struct {
 		space         storeinfo.Space
+		unwaited      bool  // the last defragmentation came before the history was compacted
 		records, left int64 // what the records need, and what was in use after the last defragmentation
 		wantPass      int
 	}{
@@ -57,8 +58,12 @@ func TestWhenToDefragment(t *testing.T) {
 		"tight with half-empty pages":     {space: tight, records: 500, wantPass: 4},
 		"tight with records":              {space: tight, records: 800, wantPass: never},
 		"tight with what it cannot count": {space: tight, records: 500, left: 800, wantPass: never},
+		"tight with what was history":     {space: tight, records: 500, left: 800, unwaited: true, wantPass: 4},
 	} {
 		var f rules.Fragmentation
+		for !c.unwaited && !f.WorthRemoving(tight, func() int64 { return 0 }) {
+			continue
+		}
 		f.Removed(storeinfo.Space{Used: c.left}, c.records)
 		got := never
 		for pass := 1; pass <= 10 && got == never; pass++ {
