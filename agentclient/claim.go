@@ -1,6 +1,7 @@
 package agentclient
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -20,9 +21,11 @@ type Claim struct {
 	hold    *holds.Hold
 
 	// The tracker's lock guards the rest.
-	cause  error           // why it ended, unless that was with the registration
-	ctx    context.Context // made on first use, since most claims of a large batch never need one
-	cancel context.CancelCauseFunc
+	cause     error           // why it ended, unless that was with the registration
+	ctx       context.Context // made on first use, since most claims of a large batch never need one
+	cancel    context.CancelCauseFunc
+	borrowers int32 // calls of the library that use ctx now
+	shared    bool  // Context has returned ctx, so it must last
 }
 
 // claimOf returns the Claim by which users know a hold, or nil for no hold. The tracker
@@ -60,19 +63,59 @@ func (c *Claim) Config() *structpb.Struct {
 // Context returns a context that ends before the object can be granted to anyone else. Its
 // [context.Cause] matches [ErrDrained], [ErrReleased], [ErrLeaseEnded], [ErrStopped], [ErrStaleToken] or [ErrClosed].
 func (c *Claim) Context() context.Context {
+	c.tracker.mu.Lock()
+	defer c.tracker.mu.Unlock()
+	c.shared = true
+	return c.context()
+}
+
+// Err returns nil while the claim lasts, and then the cause of its context. Unlike that, it costs no memory.
+func (c *Claim) Err() error {
+	c.tracker.mu.Lock()
+	defer c.tracker.mu.Unlock()
+	switch {
+	case c.ctx != nil && c.ctx.Err() != nil:
+		return context.Cause(c.ctx)
+	case c.cause != nil:
+		return c.cause
+	default:
+		return c.tracker.err()
+	}
+}
+
+// context needs the tracker's lock.
+func (c *Claim) context() context.Context {
+	t := c.tracker
+	switch {
+	case c.ctx != nil:
+	case c.cause == nil:
+		c.ctx, c.cancel = t.lease.child(t.work)
+	default:
+		c.ctx, c.cancel = t.lease.child(context.WithoutCancel(t.work)) // The claim's own cause came first.
+		c.cancel(c.cause)
+	}
+	return c.ctx
+}
+
+// within returns a child of ctx that also ends with the claim. A context is the largest
+// part of a hold's memory, so one that only such calls have used is dropped when they end.
+func (c *Claim) within(ctx context.Context) (context.Context, context.CancelFunc) {
 	t := c.tracker
 	t.mu.Lock()
-	defer t.mu.Unlock()
-	if c.ctx != nil {
-		return c.ctx
+	c.borrowers++
+	held := c.context()
+	t.mu.Unlock()
+	bounded, cancel := within(ctx, held)
+	return bounded, func() {
+		cancel()
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		c.borrowers--
+		if c.borrowers == 0 && !c.shared && held.Err() == nil {
+			c.cancel(nil)
+			c.ctx, c.cancel = nil, nil
+		}
 	}
-	if c.cause == nil {
-		c.ctx, c.cancel = t.lease.child(t.work)
-		return c.ctx
-	}
-	c.ctx, c.cancel = t.lease.child(context.WithoutCancel(t.work)) // The claim's own cause came first.
-	c.cancel(c.cause)
-	return c.ctx
 }
 
 // SafeUntil returns the time by which work on the object must have stopped, as far as the member
@@ -121,8 +164,7 @@ func (c *Claim) Update(ctx context.Context, update Update) error {
 	if err := api.ValidateText("shardKey", request.GetShardKey(), api.MaxShardKeyBytes); err != nil {
 		return err
 	}
-	held := c.Context()
-	bounded, cancel := within(ctx, held)
+	bounded, cancel := c.within(ctx)
 	defer cancel()
 	backoff := retry.Backoff{Max: time.Second}
 	for bounded.Err() == nil {
@@ -132,10 +174,7 @@ func (c *Claim) Update(ctx context.Context, update Update) error {
 		}
 		backoff.Wait(bounded)
 	}
-	if held.Err() != nil {
-		return context.Cause(held)
-	}
-	return ctx.Err()
+	return cmp.Or(c.Err(), ctx.Err())
 }
 
 func (c *Claim) updated(claim *tenurev1.Claim, err error) error {

@@ -14,7 +14,6 @@ import (
 
 	"github.com/tenure-cp/tenure/agentclient/internal/failover"
 	"github.com/tenure-cp/tenure/agentclient/internal/retry"
-	"github.com/tenure-cp/tenure/agentclient/internal/warning"
 	"github.com/tenure-cp/tenure/api"
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
 )
@@ -49,7 +48,7 @@ type Config struct {
 // Client is a connection to Tenure.
 type Client struct {
 	conn     *failover.Conn
-	log      *slog.Logger
+	log      *logger
 	format   *storeFormat
 	claims   tenurev1.ClaimServiceClient
 	members  tenurev1.MemberServiceClient
@@ -75,18 +74,16 @@ func New(config Config) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	format := &storeFormat{}
+	format, log := &storeFormat{}, &logger{}
+	log.set(config.Logger)
 	own := append(dialDefaults(), grpc.WithChainUnaryInterceptor(format.intercept))
-	conn, err := failover.New(slices.Clone(config.Endpoints), slices.Concat(own, credentials, config.warningOptions(), config.DialOptions))
+	conn, err := failover.New(slices.Clone(config.Endpoints), slices.Concat(own, credentials, config.warningOptions(log), config.DialOptions))
 	if err != nil {
 		return nil, err
 	}
-	if config.Logger == nil {
-		config.Logger = slog.New(slog.DiscardHandler)
-	}
 	return &Client{
 		conn:     conn,
-		log:      config.Logger,
+		log:      log,
 		format:   format,
 		claims:   tenurev1.NewClaimServiceClient(conn),
 		members:  tenurev1.NewMemberServiceClient(conn),
@@ -111,17 +108,6 @@ func dialDefaults() []grpc.DialOption {
 		// Fixed windows spare the connection the pings with which gRPC would size them.
 		grpc.WithStaticStreamWindowSize(1 << 20), grpc.WithStaticConnWindowSize(4 << 20),
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 10 * time.Second, Timeout: 5 * time.Second}),
-	}
-}
-
-func (c Config) warningOptions() []grpc.DialOption {
-	switch {
-	case c.OnWarning != nil:
-		return warning.DialOptions(c.OnWarning)
-	case c.Logger != nil:
-		return warning.DialOptions(func(text string) { c.Logger.Warn("the server warns of a request", "warning", text) })
-	default:
-		return nil
 	}
 }
 

@@ -57,7 +57,7 @@ func (c *Claim) run(ctx context.Context, fn func(context.Context, *Claim) error)
 			err = errors.Join(err, releaseErr)
 		}
 	}()
-	bounded, cancel := within(ctx, c.Context())
+	bounded, cancel := c.within(ctx)
 	defer cancel()
 	return fn(bounded, c)
 }

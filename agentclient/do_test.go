@@ -63,3 +63,19 @@ func TestDoKeepsTheHoldUnlessReleased(t *testing.T) {
 	}))
 	wantState(t, client, "web", tenurev1.Claim_FREE)
 }
+
+func TestAClaimsContextOutlastsTheCallThatAskedForIt(t *testing.T) {
+	t.Parallel()
+	ctx, client := bounded(t), connect(t, servertest.Start(t).GRPCAddr())
+	a := join(t, client, "a")
+	var claim *agentclient.Claim
+	var kept context.Context
+	must(t, a.Do(ctx, object("web"), func(_ context.Context, c *agentclient.Claim) error { claim = c; return nil }))
+	must(t, a.Do(ctx, object("web"), func(context.Context, *agentclient.Claim) error { kept = claim.Context(); return nil }))
+	if kept.Err() != nil || claim.Err() != nil || !a.Registered() {
+		t.Fatalf("after the calls, the context has %v and the claim %v", kept.Err(), claim.Err())
+	}
+	revoke(t, client, "web")
+	wantError(t, awaitEnd(kept, t), agentclient.ErrDrained)
+	wantError(t, claim.Err(), agentclient.ErrDrained)
+}

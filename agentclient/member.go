@@ -66,7 +66,7 @@ func (c *Client) NewMember(config MemberConfig) (*Member, error) {
 	case config.TTL > api.MaxTTL:
 		return nil, api.OverLimit("ttl", "is %s; give at most %s", config.TTL, api.MaxTTL)
 	}
-	m := &Member{client: c, log: c.log.With("agent", config.Agent), config: config, changed: make(chan struct{})}
+	m := &Member{client: c, log: c.log.get().With("agent", config.Agent), config: config, changed: make(chan struct{})}
 	if err := m.SetReport(config.Report); err != nil {
 		return nil, err
 	}
@@ -122,6 +122,14 @@ func (m *Member) WaitRegistered(ctx context.Context) (uid string, err error) {
 		return "", err
 	}
 	return r.uid, nil
+}
+
+// Registered reports whether the member has a live lease now.
+func (m *Member) Registered() bool {
+	m.mu.Lock()
+	current := m.current
+	m.mu.Unlock()
+	return current != nil && current.tracker.err() == nil
 }
 
 // SetReport replaces what the member says of itself. It leaves with the next heartbeat.

@@ -65,7 +65,7 @@ func keepStreaming[Message any, P syncedMessage[Message]](
 		case !retry.Transient(err) && !errors.Is(err, io.EOF):
 			return translate(ctx, err)
 		}
-		c.log.WarnContext(ctx, "watch interrupted; resuming", "error", err)
+		c.log.get().WarnContext(ctx, "watch interrupted; resuming", "error", err)
 		if !served && api.ReasonOf(err) == api.ReasonStoreUnavailable {
 			// A server that has waited for its store in vain is in an outage. One that is stopping refuses at once.
 			retry.Sleep(ctx, retry.Jitter(min(4*time.Since(opened), outagePause)))

@@ -19,15 +19,16 @@ const (
 	silenced     = "the server sends many warnings; further ones are left out for up to an hour"
 )
 
-// DialOptions make a connection pass the warnings of its replies to show.
+// DialOptions make a connection pass the warnings of its replies to show, whenever wanted says so.
 // In any hour, show gets each text once, and a bounded number of texts.
-func DialOptions(show func(text string)) []grpc.DialOption {
-	r := &receiver{show: show}
+func DialOptions(wanted func() bool, show func(text string)) []grpc.DialOption {
+	r := &receiver{wanted: wanted, show: show}
 	return []grpc.DialOption{grpc.WithChainUnaryInterceptor(r.unary), grpc.WithChainStreamInterceptor(r.stream)}
 }
 
 type receiver struct {
-	show func(text string)
+	wanted func() bool
+	show   func(text string)
 
 	mu    sync.Mutex
 	until time.Time // when the period ends
@@ -37,6 +38,9 @@ type receiver struct {
 func (r *receiver) unary(
 	ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption,
 ) error {
+	if !r.wanted() {
+		return invoke(ctx, method, request, reply, conn, options...)
+	}
 	var header metadata.MD
 	err := invoke(ctx, method, request, reply, conn, append(slices.Clip(options), grpc.Header(&header))...)
 	r.receive(header)
@@ -47,8 +51,8 @@ func (r *receiver) stream(
 	ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn, method string, open grpc.Streamer, options ...grpc.CallOption,
 ) (grpc.ClientStream, error) {
 	stream, err := open(ctx, desc, conn, method, options...)
-	if err != nil {
-		return nil, err
+	if err != nil || !r.wanted() {
+		return stream, err
 	}
 	return &receivingStream{ClientStream: stream, receiver: r}, nil
 }
