@@ -34,7 +34,7 @@ type faults struct {
 // NewProxy starts a proxy to addr, and stops it when the test ends.
 func NewProxy(t testing.TB, addr string) *Proxy {
 	t.Helper()
-	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatalf("start a proxy to %s: %v", addr, err)
 	}

@@ -1,14 +1,17 @@
 // Package servertest runs a real Tenure server, on a real etcd, inside a test.
 //
 // It listens on free loopback ports, keeps its data in the test's temporary
-// directory, writes its warnings to the test's output, and stops when the test ends.
+// directory, writes its warnings to the test's log, and stops when the test ends.
+// Under Ginkgo, pass it GinkgoTB(). A TestMain, which has no test, uses [Open].
 package servertest
 
 import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
+	"os"
 	"sync"
 	"syscall"
 	"testing"
@@ -34,7 +37,7 @@ func WithHistoryRetention(d time.Duration) Option {
 // Server is a Tenure server that belongs to a test. [Server.Restart] and
 // [Server.AddReplica] end the test if they fail, so call them from its goroutine.
 type Server struct {
-	t   testing.TB
+	t   owner
 	cfg server.Config // with the ports that were bound
 
 	mu   sync.Mutex
@@ -44,13 +47,37 @@ type Server struct {
 // Start returns a server that is ready for calls.
 func Start(t testing.TB, opts ...Option) *Server {
 	t.Helper()
-	logger := slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))
+	s, err := start(t, t.TempDir(), opts)
+	if err != nil {
+		t.Fatalf("servertest: %v", err)
+	}
+	return s
+}
+
+// Open is [Start] for a TestMain, such as that of an envtest suite. stop ends the server and its replicas,
+// and removes their data. Its warnings go to stderr, and where a test would be ended, it panics.
+func Open(opts ...Option) (s *Server, stop func(), err error) {
+	dir, err := os.MkdirTemp("", "servertest")
+	if err != nil {
+		return nil, nil, fmt.Errorf("servertest: %w", err)
+	}
+	process := &process{}
+	process.Cleanup(func() { _ = os.RemoveAll(dir) }) // It is in the temporary folder.
+	if s, err = start(process, dir, opts); err != nil {
+		process.cleanUp()
+		return nil, nil, fmt.Errorf("servertest: %w", err)
+	}
+	return s, process.cleanUp, nil
+}
+
+func start(t owner, dir string, opts []Option) (*Server, error) {
+	logger := slog.New(slog.NewTextHandler(logWriter{t}, &slog.HandlerOptions{Level: slog.LevelWarn}))
 	ctx, cancel := context.WithTimeout(context.Background(), startTimeout)
 	defer cancel()
 	// etcd runs beside the server and not in it, so that replicas outlive the first one.
-	etcd, err := embedded.Start(ctx, embedded.Config{Dir: t.TempDir(), Logger: logger, Listen: freePort, UnsafeNoSync: true})
+	etcd, err := embedded.Start(ctx, embedded.Config{Dir: dir, Logger: logger, Listen: freePort, UnsafeNoSync: true})
 	if err != nil {
-		t.Fatalf("servertest: %v", err)
+		return nil, err
 	}
 	t.Cleanup(etcd.Close)
 
@@ -70,7 +97,11 @@ func (s *Server) HTTPAddr() string { return s.cfg.HTTPListen }
 // AddReplica starts another server on the same data, with ports of its own.
 func (s *Server) AddReplica() *Server {
 	s.t.Helper()
-	return startReplica(s.t, s.cfg)
+	replica, err := startReplica(s.t, s.cfg)
+	if err != nil {
+		s.t.Fatalf("servertest: %v", err)
+	}
+	return replica
 }
 
 // Stop shuts the server down, if it is running. Its etcd and its replicas go
@@ -100,17 +131,16 @@ func (s *Server) Restart() {
 	}
 }
 
-func startReplica(t testing.TB, cfg server.Config) *Server {
-	t.Helper()
+func startReplica(t owner, cfg server.Config) (*Server, error) {
 	cfg.GRPCListen, cfg.HTTPListen = freePort, freePort
 	s := &Server{t: t, cfg: cfg}
 	running, err := s.launch()
 	if err != nil {
-		t.Fatalf("servertest: %v", err)
+		return nil, err
 	}
 	t.Cleanup(s.Stop)
 	s.cfg.GRPCListen, s.cfg.HTTPListen = running.GRPCAddr(), running.HTTPAddr()
-	return s
+	return s, nil
 }
 
 func (s *Server) launch() (*server.Server, error) {

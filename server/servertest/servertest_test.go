@@ -57,3 +57,19 @@ func TestReplicasAndRestartsShareTheData(t *testing.T) {
 		t.Error("an unrelated server has the agent")
 	}
 }
+
+func TestAServerThatBelongsToNoTestStopsWithItsReplicas(t *testing.T) {
+	t.Parallel()
+	first, stop, err := servertest.Open()
+	if err != nil {
+		t.Fatal(err)
+	}
+	replica := first.AddReplica()
+	rest(t, first.HTTPAddr(), http.MethodPost, "/v1/members:register", `{"agent":"opened","name":"m"}`)
+	for _, want := range []bool{true, false} {
+		if got := rest(t, replica.HTTPAddr(), http.MethodGet, "/v1/agents", ""); strings.Contains(got, `"name":"opened"`) != want {
+			t.Errorf("the replica says %s", got)
+		}
+		stop()
+	}
+}

@@ -12,6 +12,7 @@ import (
 
 const (
 	apiServerPackage = "kubernetes-server=1.34"
+	etcdPackage      = "etcd=3.4"
 	envtestVersion   = "1.34.x"
 	envtestTool      = "sigs.k8s.io/controller-runtime/tools/setup-envtest@v0.25.1"
 	helmPackage      = "kubernetes-helm=4.2"
@@ -21,12 +22,25 @@ const (
 var errNoConda = errors.New("micromamba is not on the PATH")
 
 func installAPIServer(ctx context.Context, cache string) (string, error) {
-	if path, err := fromConda(ctx, cache, apiServerPackage, apiServer); !errors.Is(err, errNoConda) {
+	return fromCondaOrEnvtest(ctx, cache, apiServerPackage, apiServer)
+}
+
+func installEtcd(ctx context.Context, cache string) (string, error) {
+	return fromCondaOrEnvtest(ctx, cache, etcdPackage, "etcd")
+}
+
+func fromCondaOrEnvtest(ctx context.Context, cache, pkg, program string) (string, error) {
+	if path, err := fromConda(ctx, cache, pkg, program); !errors.Is(err, errNoConda) {
 		return path, err
 	}
 	assets, err := output(exec.CommandContext(ctx, "go", "run", envtestTool,
 		"use", envtestVersion, "--bin-dir", filepath.Join(cache, "envtest"), "--print", "path"))
-	return filepath.Join(assets, apiServer), err
+	return filepath.Join(assets, program), err
+}
+
+// installControllerManager needs conda-forge, since envtest's assets have no controller manager.
+func installControllerManager(ctx context.Context, cache string) (string, error) {
+	return fromConda(ctx, cache, apiServerPackage, controllerManager)
 }
 
 func installHelm(ctx context.Context, cache string) (string, error) {

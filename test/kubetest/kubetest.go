@@ -1,5 +1,5 @@
 // Package kubetest runs a real kube-apiserver on loopback, for Tenure's own tests and
-// benchmarks. It has RBAC and admission, but no controllers and no nodes.
+// benchmarks. It has RBAC and admission, but no nodes, and no controllers unless they are asked for.
 package kubetest
 
 import (
@@ -42,6 +42,8 @@ type Cluster struct {
 	etcd   *embedded.Etcd
 	cmd    *exec.Cmd
 	exited chan struct{}
+
+	controllers *exec.Cmd
 }
 
 // Start returns once the API server is ready. That takes seconds, so share one
@@ -182,8 +184,31 @@ func (c *Cluster) WriteKubeconfig(path, token string) error {
 	}, path)
 }
 
-// Stop ends the API server, and removes its files.
+// StartControllers runs the named controllers of kube-controller-manager, such as "garbage-collector-controller". Call it once.
+func (c *Cluster) StartControllers(ctx context.Context, names ...string) error {
+	binary, err := Program(ctx, controllerManager)
+	if err != nil {
+		return err
+	}
+	if err := c.WriteKubeconfig(c.file("kubeconfig"), ""); err != nil {
+		return err
+	}
+	cmd := exec.Command(binary, "--kubeconfig="+c.file("kubeconfig"), "--controllers="+strings.Join(names, ","),
+		"--leader-elect=false", "--secure-port=0", "--kube-api-qps=200", "--kube-api-burst=200")
+	cmd.SysProcAttr = dieWithParent()
+	if err := cmd.Start(); err != nil {
+		return fmt.Errorf("start %s: %w", controllerManager, err)
+	}
+	c.controllers = cmd
+	return nil
+}
+
+// Stop ends the API server and its controllers, and removes its files.
 func (c *Cluster) Stop() {
+	if c.controllers != nil {
+		_ = c.controllers.Process.Kill() // It fails only if the process has ended.
+		_ = c.controllers.Wait()
+	}
 	if c.cmd != nil {
 		_ = c.cmd.Process.Kill() // It fails only if the process has ended.
 		<-c.exited

@@ -10,19 +10,26 @@ import (
 	"go.etcd.io/etcd/client/pkg/v3/fileutil"
 )
 
-const apiServer = "kube-apiserver"
+const (
+	apiServer         = "kube-apiserver"
+	controllerManager = "kube-controller-manager"
+)
 
 // An installer puts a program somewhere under cache, unless it is there already, and returns its path.
 type installer func(ctx context.Context, cache string) (string, error)
 
-// Program returns the path of "kube-apiserver", "helm" or "promtool": the one on the PATH, or else one
-// that it installs in the user's cache. For kube-apiserver, KUBEBUILDER_ASSETS comes before both.
+var installers = map[string]installer{
+	apiServer: installAPIServer, controllerManager: installControllerManager, "etcd": installEtcd, "helm": installHelm, "promtool": installPromtool,
+}
+
+// Program returns the path of "kube-apiserver", "kube-controller-manager", "etcd", "helm" or "promtool": the one on the PATH,
+// or else one that it installs in the user's cache. For kube-apiserver and etcd, KUBEBUILDER_ASSETS comes before both.
 func Program(ctx context.Context, name string) (string, error) {
-	install, known := map[string]installer{apiServer: installAPIServer, "helm": installHelm, "promtool": installPromtool}[name]
+	install, known := installers[name]
 	if !known {
-		return "", fmt.Errorf("cannot provide %q; ask for kube-apiserver, helm or promtool", name)
+		return "", fmt.Errorf("cannot provide %q; ask for kube-apiserver, kube-controller-manager, etcd, helm or promtool", name)
 	}
-	if assets := os.Getenv("KUBEBUILDER_ASSETS"); assets != "" && name == apiServer {
+	if assets := os.Getenv("KUBEBUILDER_ASSETS"); assets != "" && (name == apiServer || name == "etcd") {
 		return exec.LookPath(filepath.Join(assets, name))
 	}
 	if path, err := exec.LookPath(name); err == nil {
