@@ -8,26 +8,34 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/tenure-cp/tenure/agentclient"
+	"github.com/tenure-cp/tenure/agentclient/kube/internal/marks"
+	"github.com/tenure-cp/tenure/agentclient/kube/internal/scope"
 	"github.com/tenure-cp/tenure/api"
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
 )
 
-// admit decides whether the holder of claim may write over obj, and returns the marks that obj must carry.
+// purpose is why an object is being admitted.
+type purpose int
+
+const (
+	toStamp  purpose = iota // the caller asks for the stamp itself
+	toWrite                 // the stamp comes before a write
+	toDryRun                // nothing may change
+)
+
+// admit decides whether the holder of claim may write over obj, and returns the stamp that obj must carry.
 //
 // obj must have been read before the call. A token that is current after that read is the newest that
 // this store had granted by then, so a stamp that is guarded by obj's version never replaces a later
 // holder's. A higher token on obj was copied there, or comes from another store, and is replaced.
-func (f *Fence) admit(ctx context.Context, claim *agentclient.Claim, id agentclient.Object, obj metav1.Object) (marks, error) {
-	if err := checkNotAspectOf(claim, id); err != nil {
-		return nil, err
+func (f *Fence) admit(ctx context.Context, claim *agentclient.Claim, id agentclient.Object, obj metav1.Object, why purpose) (stamp, error) {
+	if err := f.checkOwnerLabels(id, obj); err != nil {
+		return stamp{}, err
 	}
-	want := f.marksFor(claim, id)
-	label, owner := f.labelledOwner(obj)
-	if label != "" && owner != f.config.Agent {
-		return nil, fmt.Errorf("%w: %s belongs to %q by its label %s; change that label to move it", ErrNotOurs, id, owner, label)
-	}
+	have := obj.GetLabels()
+	want := f.stampFor(ctx, claim, id, have)
 	// A new holder stamps the claimed object at once, but a child only when it writes to it.
-	if want.on(obj) && !want.forChild() && claim.Context().Err() == nil {
+	if want.on(obj) && want.claimed && claim.Err() == nil {
 		return want, nil
 	}
 	current, err := f.check(ctx, claim)
@@ -35,54 +43,61 @@ func (f *Fence) admit(ctx context.Context, claim *agentclient.Claim, id agentcli
 		return want, err
 	}
 
-	have := obj.GetLabels()
 	var ours bool
-	if want.forChild() {
-		if err := f.checkUnclaimed(ctx, id); err != nil {
-			return nil, err
-		}
-		ours = have[ParentLabel] == want[ParentLabel] || f.controls(claim.Object(), obj)
-		if !ours && (have[AgentLabel] != "" || have[ParentLabel] != "") {
-			return nil, fmt.Errorf("%w: %s is marked for agent %q, and is no child of %s; write it under the claim that it was made with",
-				ErrNotOurs, id, have[AgentLabel], claim.Object())
-		}
-	} else {
+	if want.claimed {
 		// The claim outranks a former owner's marks, but is no reason to take what never had a claim.
-		uid, _ := f.marked.Load(claim)
-		ours = wasStamped(obj) || uid == obj.GetUID() || current.GetPolicy() != nil
+		adoptedChild := want.labels[marks.ParentToken] != ""
+		ours = wasStamped(have, marks.KeysOf(claim.Object().Aspect)) || adoptedChild || f.markedUID(ctx, claim) == obj.GetUID() || current.GetPolicy() != nil
+	} else if ours, err = f.isChild(ctx, claim, id, obj); err != nil {
+		return stamp{}, err
 	}
-	if !ours && label == "" && !f.adopts(obj) {
-		return nil, fmt.Errorf("%w: %s exists and was not made under this claim; to take it, set kube.Config.Adopt", ErrNotOurs, id)
+	label, _ := f.labelledOwner(obj)
+	switch {
+	case ours:
+		return want, nil
+	case label == "" && !f.adopts(obj):
+		return stamp{}, fmt.Errorf("%w: %s exists and was not made under this claim; to take it, set kube.Config.Adopt", ErrNotOurs, id)
+	case !want.claimed && why != toStamp && scope.From(ctx) != nil:
+		// A guard's Adopt is about its own kind. This object may be shared, and a mark would lock the other parents out.
+		return stamp{}, nil
+	default:
+		return want, nil
 	}
-	return want, nil
 }
 
-// checkNotAspectOf refuses to mark an object for one of its aspects. It has one set of marks, and each aspect has its own holder.
-func checkNotAspectOf(claim *agentclient.Claim, id agentclient.Object) error {
-	id.Aspect = claim.Object().Aspect
-	if id.Aspect != "" && id.Canonical() == claim.Object().Canonical() {
-		return fmt.Errorf("%w: %s is only an aspect, whose claim fences its children and not the object itself; write that with a plain client", ErrNotOurs, id)
+func (f *Fence) checkOwnerLabels(id agentclient.Object, obj metav1.Object) error {
+	if label, owner := f.labelledOwner(obj); label != "" && owner != f.config.Agent {
+		return fmt.Errorf("%w: %s belongs to %q by its label %s; change that label to move it", ErrNotOurs, id, owner, label)
 	}
 	return nil
 }
 
-// wasStamped reports whether a holder has taken obj under a claim of its own. The agent label proves nothing,
-// since the bridge puts it on whatever is claimed. It never adds the token label, and only empties a former owner's.
-func wasStamped(obj metav1.Object) bool {
+// isChild reports whether obj is a child of the claimed object. It refuses one that is someone else's.
+func (f *Fence) isChild(ctx context.Context, claim *agentclient.Claim, id agentclient.Object, obj metav1.Object) (bool, error) {
 	have := obj.GetLabels()
-	_, stamped := have[TokenLabel]
-	return stamped && have[AgentLabel] != "" && have[ParentLabel] == ""
+	child := have[ParentLabel] == marks.ParentValue(claim.Object()) || f.controls(claim, obj)
+	if err := f.checkUnclaimed(ctx, id, child && (isAdoptable(ctx, id) || have[marks.ParentToken] != "")); err != nil {
+		return false, err
+	}
+	if !child && (have[AgentLabel] != "" || have[ParentLabel] != "") {
+		return false, fmt.Errorf("%w: %s is marked for agent %q, and is no child of %s; write it under the claim that it was made with",
+			ErrNotOurs, id, have[AgentLabel], claim.Object())
+	}
+	return child, nil
+}
+
+// isAdoptable reports whether one of the member's guards takes the children of this object's kind.
+func isAdoptable(ctx context.Context, id agentclient.Object) bool {
+	return scope.TermsOf(ctx).Adopters[schema.GroupKind{Group: id.Group, Kind: id.Kind}]
 }
 
 // admitNew is admit for an object that does not exist yet. Its name is empty if the API server is to make one up.
-func (f *Fence) admitNew(ctx context.Context, claim *agentclient.Claim, id agentclient.Object) (marks, error) {
-	if err := checkNotAspectOf(claim, id); err != nil {
-		return nil, err
-	}
-	want := f.marksFor(claim, id)
-	if want.forChild() && id.Name != "" {
-		if err := f.checkUnclaimed(ctx, id); err != nil {
-			return nil, err
+func (f *Fence) admitNew(ctx context.Context, claim *agentclient.Claim, id agentclient.Object) (stamp, error) {
+	want := f.stampFor(ctx, claim, id, nil)
+	if !want.claimed && id.Name != "" {
+		// An adopted child's claim outlasts it for a moment.
+		if err := f.checkUnclaimed(ctx, id, isAdoptable(ctx, id)); err != nil {
+			return stamp{}, err
 		}
 	}
 	_, err := f.check(ctx, claim)
@@ -105,36 +120,28 @@ func (f *Fence) check(ctx context.Context, claim *agentclient.Claim) (*tenurev1.
 	return current, nil
 }
 
-func (f *Fence) checkUnclaimed(ctx context.Context, child agentclient.Object) error {
+// checkUnclaimed refuses a child that has a claim. One that may have been adopted can have a direct claim of this agent.
+func (f *Fence) checkUnclaimed(ctx context.Context, child agentclient.Object, mayBeAdopted bool) error {
 	own, err := f.config.Tenure.GetClaim(ctx, child)
 	if err != nil {
 		return fmt.Errorf("look up the owner of %s: %w", child, err)
 	}
-	if own.GetAgent() != "" {
+	adopted := mayBeAdopted && own.GetAgent() == f.config.Agent && own.GetPolicy() == nil
+	if own.GetAgent() != "" && !adopted {
 		return fmt.Errorf("%w: agent %q has a claim on %s itself; write it under that claim", ErrNotOurs, own.GetAgent(), child)
 	}
 	return nil
 }
 
-// controls reports whether child's controller reference names parent.
-func (f *Fence) controls(parent agentclient.Object, child metav1.Object) bool {
+// controls reports whether child's controller reference names the claimed object.
+func (f *Fence) controls(claim *agentclient.Claim, child metav1.Object) bool {
 	ref := metav1.GetControllerOfNoCopy(child)
 	if ref == nil {
 		return false
 	}
 	namespace := child.GetNamespace()
-	if parent.Namespace == "" {
+	if claim.Object().Namespace == "" {
 		namespace = ""
 	}
-	return f.identity(schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).GroupKind(), namespace, ref.Name).Canonical() == parent.Canonical()
-}
-
-// noteMarked notes that the claimed object has carried its marks, which tells a later repair from an adoption.
-func (f *Fence) noteMarked(claim *agentclient.Claim, m marks, obj metav1.Object) {
-	if m.forChild() || obj.GetUID() == "" {
-		return
-	}
-	if _, known := f.marked.Swap(claim, obj.GetUID()); !known {
-		context.AfterFunc(claim.Context(), func() { f.marked.Delete(claim) })
-	}
+	return isClaimed(claim, f.identity(schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).GroupKind(), namespace, ref.Name))
 }

@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/tenure-cp/tenure/agentclient"
+	"github.com/tenure-cp/tenure/agentclient/kube/internal/scope"
 )
 
 // Refusals, for errors.Is. A writer that has lost its claim gets [agentclient.ErrStaleToken].
@@ -35,6 +36,8 @@ type Config struct {
 	REST *rest.Config
 	// Cluster is Tenure's name for that cluster. Empty means "default".
 	Cluster string
+	// Aspect, unless empty, is the side of each object that the agent works on. It has its own claims and marks.
+	Aspect string
 	// Scheme knows the kinds of typed objects. The default is client-go's.
 	Scheme *runtime.Scheme
 	// Adopt says whether to take an object that has no marks. Nil takes none.
@@ -65,6 +68,9 @@ func NewFence(config Config) (*Fence, error) {
 	}
 	if problems := validation.IsDNS1123Label(config.Agent); len(problems) > 0 {
 		return nil, fmt.Errorf("kube.Config.Agent %q is no agent's name: %s", config.Agent, problems[0])
+	}
+	if problems := validation.IsDNS1123Label(config.Aspect); config.Aspect != "" && len(problems) > 0 {
+		return nil, fmt.Errorf("kube.Config.Aspect %q is no aspect's name: %s", config.Aspect, problems[0])
 	}
 	for _, label := range config.OwnerLabels {
 		if problems := validation.IsQualifiedName(label); len(problems) > 0 {
@@ -106,6 +112,9 @@ type claimKey struct{}
 
 // WithClaim returns a context whose stamps and writes are made under claim.
 func WithClaim(ctx context.Context, claim *agentclient.Claim) context.Context {
+	if before, _ := claimOf(ctx); before != nil && before != claim {
+		ctx = scope.End(ctx) // what a guard knows is about its own claim
+	}
 	return context.WithValue(ctx, claimKey{}, claim)
 }
 

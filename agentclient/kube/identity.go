@@ -24,6 +24,7 @@ func (f *Fence) Identify(obj Object) (agentclient.Object, error) {
 		return agentclient.Object{}, err
 	}
 	id := f.identity(kind.GroupKind(), obj.GetNamespace(), obj.GetName())
+	id.Aspect = f.config.Aspect
 	return id, id.Validate()
 }
 

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"mime"
 	"net/http"
 
@@ -13,6 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/yaml"
+
+	"github.com/tenure-cp/tenure/agentclient/kube/internal/marks"
 )
 
 // payload is the body of a write.
@@ -80,6 +83,11 @@ func (p *payload) parseObject(body []byte, labelled, merge bool) error {
 		return errWholeMetadata
 	}
 	dropsAll := merge && (string(metadata["labels"]) == null || labels.deletes())
+	for name, field := range object {
+		if name != "metadata" {
+			object[name] = withoutCopiedMarks(field)
+		}
+	}
 	p.guard = func(v version) []byte {
 		if v.ResourceVersion != "" {
 			metadata["resourceVersion"] = encode(v.ResourceVersion)
@@ -94,7 +102,7 @@ func (p *payload) parseObject(body []byte, labelled, merge bool) error {
 			}
 		}
 		if labelled {
-			delete(labels, ParentLabel)
+			maps.DeleteFunc(labels, func(label string, _ json.RawMessage) bool { return marks.Is(label) })
 			for label, value := range v.marks {
 				labels[label] = encode(value)
 			}

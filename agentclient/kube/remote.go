@@ -14,10 +14,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	kjson "k8s.io/apimachinery/pkg/util/json"
-)
 
-// fieldManager owns the marks that a stamp sets.
-const fieldManager = "tenure"
+	"github.com/tenure-cp/tenure/agentclient/kube/internal/marks"
+)
 
 // remote is one URL of the API server, for the requests that the fence makes by itself.
 type remote struct {
@@ -39,7 +38,7 @@ func (r remote) call(ctx context.Context, method string, patch []byte) ([]byte, 
 	req.Header.Del("Accept-Encoding") // so that net/http decompresses
 	if patch != nil {
 		req.Header.Set("Content-Type", string(types.MergePatchType))
-		req.URL.RawQuery = "fieldManager=" + fieldManager
+		req.URL.RawQuery = "fieldManager=" + marks.FieldManager
 	}
 	resp, err := r.send(req)
 	if err != nil {

@@ -7,9 +7,12 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	kjson "k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/tenure-cp/tenure/agentclient"
+	"github.com/tenure-cp/tenure/agentclient/kube/internal/scope"
 )
 
 // maxAttempts bounds the reading again after conflicts, each of which is someone else's write.
@@ -30,23 +33,28 @@ func (f *Fence) Stamp(ctx context.Context, obj Object) error {
 	if err != nil {
 		return err
 	}
-	want := f.marksFor(claim, id)
-	if want.on(obj) && f.Owns(obj) && claim.Context().Err() == nil {
-		f.noteMarked(claim, want, obj)
+	want := f.stampFor(ctx, claim, id, obj.GetLabels())
+	if want.on(obj) && f.checkOwnerLabels(id, obj) == nil && claim.Err() == nil {
+		f.noteMarked(ctx, claim, want, obj)
 		return nil
 	}
 	target, err := f.locate(ctx, obj)
 	if err != nil {
 		return err
 	}
+	name := types.NamespacedName{Namespace: id.Namespace, Name: id.Name}
+	if v, known := remembered(ctx, name, func(kind schema.GroupVersionKind) bool { return kind.Group == id.Group && kind.Kind == id.Kind }); known {
+		if stamped, err := f.stampVersion(ctx, claim, target, v, toStamp); err == nil && stamped.body != nil {
+			return stamped.into(obj)
+		}
+	}
 	for attempt := 1; ; attempt++ {
-		_, stamped, err := f.readAndStamp(ctx, claim, target, false)
+		_, stamped, err := f.readAndStamp(ctx, claim, target, toStamp)
 		switch {
 		case err == nil:
-			reflect.ValueOf(obj).Elem().SetZero() // decoding would merge maps
-			return kjson.Unmarshal(stamped.body, obj)
-		case apierrors.IsNotFound(err) && !want.forChild():
-			f.marked.Delete(claim) // the caller knows now, so its next apply is meant to create
+			return stamped.into(obj)
+		case apierrors.IsNotFound(err) && want.claimed:
+			f.setMarkedUID(ctx, claim, "") // the caller knows now, so its next apply is meant to create
 			return err
 		case !apierrors.IsConflict(err) || attempt == maxAttempts:
 			return err
@@ -58,41 +66,55 @@ func (f *Fence) Stamp(ctx context.Context, obj Object) error {
 type version struct {
 	metav1.PartialObjectMetadata
 	body  []byte
-	marks marks // what admit asked for
+	marks map[string]string // all that a write must leave on it
 }
 
-// readAndStamp reads an object, checks that the holder of claim may write to it, and stamps it unless
-// it has the marks already or this is a dry run. It returns the resourceVersion that it read, and the
-// version that the next write must be guarded by.
-//
-// The order is what fences out a former holder. The token is checked after the read, and the stamp carries
-// the resourceVersion of that read. If a later holder stamps in between, this stamp fails with a conflict,
-// and the next attempt finds that its token is stale.
-func (f *Fence) readAndStamp(ctx context.Context, claim *agentclient.Claim, target remote, dryRun bool) (read string, v version, err error) {
+func (v version) into(obj Object) error {
+	reflect.ValueOf(obj).Elem().SetZero() // decoding would merge maps
+	return kjson.Unmarshal(v.body, obj)
+}
+
+// readAndStamp reads an object and calls stampVersion. It returns the resourceVersion that it read, too.
+func (f *Fence) readAndStamp(ctx context.Context, claim *agentclient.Claim, target remote, why purpose) (read string, v version, err error) {
 	if v, err = target.object(ctx, http.MethodGet, nil); err != nil {
 		return "", v, err
 	}
 	read = v.ResourceVersion
-	want, err := f.admit(ctx, claim, f.identity(v.GroupVersionKind().GroupKind(), v.Namespace, v.Name), &v)
-	if err != nil {
-		return read, v, err
-	}
-	if !dryRun {
-		if !want.on(&v) {
-			if v, err = target.object(ctx, http.MethodPatch, stampPatch(v, want)); err != nil {
-				return read, v, err
-			}
-		}
-		f.noteMarked(claim, want, &v)
-	}
-	v.marks = want
-	return read, v, nil
+	v, err = f.stampVersion(ctx, claim, target, v, why)
+	return read, v, err
 }
 
-func stampPatch(v version, want marks) []byte {
-	labels := map[string]*string{ParentLabel: nil}
-	for label, value := range want {
-		labels[label] = &value
+// stampVersion checks that the holder of claim may write over a version, and stamps it unless it has the
+// marks already or this is a dry run. It returns the version that the next write must be guarded by.
+//
+// The order is what fences out a former holder. The token is checked after the read, and the stamp carries
+// the resourceVersion of that read. If a later holder stamps in between, this stamp fails with a conflict,
+// and the next attempt finds that its token is stale.
+func (f *Fence) stampVersion(ctx context.Context, claim *agentclient.Claim, target remote, v version, why purpose) (version, error) {
+	want, err := f.admit(ctx, claim, f.identity(v.GroupVersionKind().GroupKind(), v.Namespace, v.Name), &v, why)
+	if err != nil {
+		return v, err
+	}
+	if why != toDryRun {
+		if !want.on(&v) {
+			if v, err = target.object(ctx, http.MethodPatch, stampPatch(v, want)); err != nil {
+				return v, err
+			}
+			scope.From(ctx).Remember(v.GroupVersionKind(), &v)
+		}
+		f.noteMarked(ctx, claim, want, &v)
+	}
+	v.marks = want.over(v.Labels)
+	return v, nil
+}
+
+func stampPatch(v version, want stamp) []byte {
+	labels := map[string]*string{}
+	for label, value := range want.labels {
+		labels[label] = nil
+		if value != "" {
+			labels[label] = &value
+		}
 	}
 	return encode(fields{"metadata": encode(fields{
 		"uid": encode(v.UID), "resourceVersion": encode(v.ResourceVersion), "labels": encode(labels),

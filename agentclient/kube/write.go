@@ -32,12 +32,15 @@ type write struct {
 
 // change writes to an object that exists. After a conflict it starts over, so the token is looked at again.
 func (w *write) change() (*http.Response, error) {
+	if resp, err := w.changeRemembered(); resp != nil || err != nil {
+		return resp, err
+	}
 	var (
 		conflict *http.Response // the last one, which was guarded by tried
 		tried    string
 	)
 	for range maxAttempts {
-		read, v, err := w.fence.readAndStamp(w.req.Context(), w.claim, w.target(), w.payload.dryRun)
+		read, v, err := w.fence.readAndStamp(w.req.Context(), w.claim, w.target(), w.purpose())
 		var resp *http.Response
 		switch {
 		case apierrors.IsConflict(err):
@@ -52,7 +55,7 @@ func (w *write) change() (*http.Response, error) {
 			err = w.conflict("the object has been modified; please apply your changes to the latest version and try again")
 		default:
 			tried = v.ResourceVersion
-			resp, err = w.send(w.payload.guard(v))
+			resp, err = w.sendGuarded(v)
 		}
 		if err != nil || resp.StatusCode != http.StatusConflict {
 			return resp, err
@@ -65,13 +68,20 @@ func (w *write) change() (*http.Response, error) {
 	return nil, w.conflict("others keep changing the object; try again")
 }
 
+func (w *write) purpose() purpose {
+	if w.payload.dryRun {
+		return toDryRun
+	}
+	return toWrite
+}
+
 // mayCreate reports whether the write is an apply that is meant to make its object, and not to bring one back.
 func (w *write) mayCreate() bool {
 	if !w.payload.apply || w.route.subresource != "" || !w.payload.expects("", "") {
 		return false
 	}
-	_, existed := w.fence.marked.Load(w.claim)
-	return !existed || w.identity().Canonical() != w.claim.Object().Canonical()
+	existed := w.fence.markedUID(w.req.Context(), w.claim) != ""
+	return !existed || !isClaimed(w.claim, w.identity())
 }
 
 func (w *write) create(resourceVersion string) (*http.Response, error) {
@@ -83,7 +93,7 @@ func (w *write) create(resourceVersion string) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	v := version{marks: want}
+	v := version{marks: want.over(nil)}
 	v.ResourceVersion = resourceVersion
 	resp, err := w.send(w.payload.guard(v))
 	if err != nil || resp.StatusCode != http.StatusCreated || w.payload.dryRun {
@@ -95,7 +105,7 @@ func (w *write) create(resourceVersion string) (*http.Response, error) {
 	}
 	var made metav1.PartialObjectMetadata
 	if kjson.Unmarshal(body, &made) == nil {
-		w.fence.noteMarked(w.claim, want, &made)
+		w.fence.noteMarked(w.req.Context(), w.claim, want, &made)
 	}
 	return resp, nil
 }

@@ -1,34 +1,17 @@
 package ctrl_test
 
 import (
-	"os"
-	"regexp"
-	"strings"
 	"testing"
 	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"github.com/tenure-cp/tenure/agentclient/kube/internal/quotes"
 )
 
 func TestGuideQuotesTheExamples(t *testing.T) {
 	t.Parallel()
-	guide, err := os.ReadFile("../../../docs/guides/controller.md")
-	if err != nil {
-		t.Fatal(err)
-	}
-	examples, err := os.ReadFile("example_test.go")
-	if err != nil {
-		t.Fatal(err)
-	}
-	blocks := regexp.MustCompile("(?s)```go\n(.*?)```").FindAllSubmatch(guide, -1)
-	if len(blocks) == 0 {
-		t.Fatal("the guide has no Go code")
-	}
-	for _, block := range blocks {
-		if !strings.Contains(strings.ReplaceAll(string(examples), "\t", ""), strings.ReplaceAll(string(block[1]), "\t", "")) {
-			t.Errorf("the examples lack this code from the guide:\n%s", block[1])
-		}
-	}
+	quotes.Check(t, "controller.md", "example_test.go")
 }
 
 // With leader election on, the standby must stay out of the agent, or its share would be left out.

@@ -6,6 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
@@ -41,6 +42,7 @@ func setUpSharded(mgr manager.Manager, tenure *agentclient.Client, pod string) e
 	}
 	return builder.ControllerManagedBy(mgr).
 		For(&corev1.ConfigMap{}).
+		WithOptions(controller.Options{NewQueue: guard.NewQueue}).
 		WatchesRawSource(guard.Source()).
 		Complete(guard.Wrap(&EchoReconciler{Client: guard.Client()}))
 }
@@ -48,4 +50,8 @@ func setUpSharded(mgr manager.Manager, tenure *agentclient.Client, pod string) e
 func electThroughTenure(options *manager.Options, tenure *agentclient.Client, pod string) {
 	options.LeaderElection = true
 	options.LeaderElectionResourceLockInterface = kube.NewLock(tenure, "echo-leader", pod)
+}
+
+func addReadiness(mgr manager.Manager, member *tenurectrl.Member) error {
+	return mgr.AddReadyzCheck("tenure", member.CheckReady)
 }

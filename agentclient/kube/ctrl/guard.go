@@ -3,16 +3,16 @@ package ctrl
 import (
 	"context"
 	"errors"
-	"slices"
-	"sync"
+	"fmt"
 	"sync/atomic"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/tenure-cp/tenure/agentclient"
 	"github.com/tenure-cp/tenure/agentclient/kube"
+	"github.com/tenure-cp/tenure/agentclient/kube/internal/guard"
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
 )
 
@@ -20,11 +20,28 @@ import (
 type Options struct {
 	// Adopt says, from its metadata, whether to take an object that has no marks, such as a new one. Nil
 	// takes none, which leaves what a policy or a transfer gives to the agent. See [AdoptAll].
+	// An object that was adopted is let go when Adopt no longer says yes.
 	Adopt func(metav1.Object) bool
+	// AdoptChildren also takes the objects that the member's guarded controllers make, unless Adopt says no.
+	// They land on their parent's replica, which can still write to them. A [ShardedCache] implies it for its kinds.
+	AdoptChildren bool
 	// OwnerLabels are as in [kube.Config].
 	OwnerLabels []string
 	// Cluster is Tenure's name for the manager's cluster. Empty means "default".
 	Cluster string
+	// Aspect is the side of each object that this controller works on, such as "backup".
+	// Operators that are no rivals each take their own, which has its own claims and marks.
+	Aspect string
+	// WatchOnly puts no marks on the objects, so the controller needs no right to patch them.
+	// Nothing then fences a former holder, and the kind stays whole in every cache.
+	WatchOnly bool
+	// OnlyMetadata is for a controller whose For has builder.OnlyMetadata. The guard then reads no more than that.
+	OnlyMetadata bool
+	// ShardKey keeps objects with the same key, of any of the member's kinds, on one replica.
+	// It sees metadata alone. An object with the empty key is shared out by itself.
+	ShardKey func(metav1.Object) string
+	// Weight says what an object counts for in a replica's share. It is kept within 1 to 1,000,000.
+	Weight func(client.Object) int32
 	// Acquire has the terms of new claims. Those of a member whose config says SHARDED are always sticky.
 	Acquire []agentclient.AcquireOption
 }
@@ -34,67 +51,89 @@ func AdoptAll(metav1.Object) bool { return true }
 
 // Guard ties one controller to the claims on the kind that it reconciles.
 type Guard struct {
-	member    *Member
-	fence     *kube.Fence
-	client    client.Client
-	dryRun    bool // the manager's client changes nothing, so no stamp may either
-	prototype client.Object
-	kind      agentclient.Object // with no namespace or name
-	acquire   []agentclient.AcquireOption
-
-	watched  atomic.Bool
-	waitlist waitlist
-	cached   sync.Map // reconcile.Request to the types.UID that the reconciler last found in the cache
-	held     sync.Map // reconcile.Request to its *agentclient.Claim, for as long as the hold lasts
+	member *Member
+	kind   kind
+	core   *guard.Guard
+	client client.Client
+	ctx    atomic.Pointer[context.Context] // that of the controller, once its source has started
 }
 
 // Guard returns a guard for the controller of a kind. Pass the same object as to the builder's For.
-// It needs the API server, for discovery.
+// It needs the API server, for discovery. Make all of a member's guards before the manager starts.
 func (m *Member) Guard(kind client.Object, options Options) (*Guard, error) {
 	if kind == nil {
 		return nil, errors.New("a guard needs a kind; pass the same object as to the builder's For")
 	}
 	mgr := m.manager
-	fence, err := kube.NewFence(kube.Config{
-		Tenure: m.tenure, Agent: m.config.Agent, REST: mgr.GetConfig(), Scheme: mgr.GetScheme(),
-		Cluster: options.Cluster, Adopt: options.Adopt, OwnerLabels: options.OwnerLabels,
-	})
+	g := &Guard{member: m}
+	var err error
+	if g.kind, err = kindOf(kind, mgr.GetScheme()); err != nil {
+		return nil, err
+	}
+	if options.OnlyMetadata {
+		g.kind = g.kind.asMetadata()
+	}
+	writes, err := writeOptionsOf(mgr.GetClient(), g.kind.GroupVersionKind)
 	if err != nil {
 		return nil, err
 	}
-	g := &Guard{
-		member: m, fence: fence, prototype: kind,
-		acquire:  slices.Clone(options.Acquire),
-		waitlist: waitlist{entries: map[reconcile.Request]waitEntry{}},
-	}
-	if m.config.Mode == tenurev1.Agent_SHARDED {
-		g.acquire = append(g.acquire, agentclient.Sticky()) // the server shares out no others
-	}
-	g.prototype = g.newObject()
-	g.prototype.SetName("any") // so that only the kind and the cluster are judged
-	if g.kind, err = fence.Identify(g.prototype); err != nil {
+	if err := g.check(options, writes); err != nil {
 		return nil, err
 	}
-	g.kind.Namespace, g.kind.Name = "", ""
-	if err := g.useClientOf(mgr.GetClient()); err != nil {
+	if g.core, err = guard.New(g.coreConfig(options, writes)); err != nil {
+		return nil, err
+	}
+	if g.client, err = newFencedClient(g.core.Fencing().RESTConfig(), mgr.GetClient(), writes); err != nil {
+		return nil, err
+	}
+	if err := m.add(g, options); err != nil {
 		return nil, err
 	}
 	return g, nil
 }
 
-func (g *Guard) newObject() client.Object { return g.prototype.DeepCopyObject().(client.Object) }
-
-// noteHold remembers a claim until its hold ends.
-func (g *Guard) noteHold(request reconcile.Request, claim *agentclient.Claim) {
-	if before, _ := g.held.Swap(request, claim); before != claim {
-		context.AfterFunc(claim.Context(), func() { g.held.CompareAndDelete(request, claim) })
+func (g *Guard) check(options Options, writes writeOptions) error {
+	sharded := g.member.cache.shards(g.kind)
+	switch {
+	case options.WatchOnly && sharded:
+		return fmt.Errorf("a guard that only watches cannot label a %s for its replica; leave that kind out of ShardedCache", g.kind.Kind)
+	case options.WatchOnly && options.AdoptChildren:
+		return errors.New("a guard that only watches cannot mark the children that it adopts; to watch children, give it an Aspect instead")
+	case writes.dryRun() && g.member.cache != nil:
+		return errors.New("a dry run labels nothing, so a sharded cache would stay empty; leave ShardedCache out of a dry run")
+	default:
+		return nil
 	}
 }
 
-func (g *Guard) holds(request reconcile.Request) bool {
-	value, _ := g.held.Load(request)
-	claim, ok := value.(*agentclient.Claim)
-	return ok && claim.Context().Err() == nil
+func (g *Guard) coreConfig(options Options, writes writeOptions) guard.Config {
+	m := g.member
+	config := guard.Config{
+		Member: m.Member, Sharded: m.config.Mode == tenurev1.Agent_SHARDED, Family: m.family,
+		Fence: kube.Config{
+			Tenure: m.tenure, Agent: m.config.Agent, REST: m.manager.GetConfig(), Scheme: m.manager.GetScheme(),
+			Cluster: options.Cluster, Aspect: options.Aspect, Adopt: options.Adopt, OwnerLabels: options.OwnerLabels,
+		},
+		Prototype: g.kind.newObject(), Version: g.kind.GroupVersionKind,
+		Acquire: options.Acquire, ShardKey: options.ShardKey, WatchOnly: options.WatchOnly,
+		Objects: objects{m, g.kind}, Gather: g.gather, Observer: newObserver(m.config.Agent, g.kind),
+	}
+	if options.Weight != nil {
+		config.Weight = func(obj kube.Object) int32 { return options.Weight(obj) }
+	}
+	if m.cache != nil {
+		config.Locate = m.cache.children.locate
+	}
+	if m.cache.shards(g.kind) {
+		config.Share = share{m.cache, g.kind}
+	}
+	if writes.dryRun() {
+		// The fence accepts or refuses an empty patch as it would a stamp.
+		config.DryStamp = func(ctx context.Context, obj kube.Object) error {
+			return g.client.Patch(ctx, obj.DeepCopyObject().(client.Object), client.RawPatch(types.MergePatchType, []byte("{}")))
+		}
+	}
+	return config
 }
 
 // Client returns a client that reads as the manager's does, and fences every write as
@@ -104,23 +143,12 @@ func (g *Guard) holds(request reconcile.Request) bool {
 // are sent with the manager's rest.Config, and not through an HTTPClient in its client's options.
 func (g *Guard) Client() client.Client { return g.client }
 
-type fencedClient struct {
-	client.Client
-	reader client.Reader
+// Touch gets an object reconciled by whichever replica holds it. Use it in place of a source.Channel,
+// whose events reach only the replica that they arise on. Unless this replica is the holder, it changes
+// an annotation of the object. The error is the API server's, such as NotFound.
+func (g *Guard) Touch(ctx context.Context, object client.ObjectKey) error {
+	return g.core.Touch(ctx, object)
 }
-
-func (c fencedClient) Get(ctx context.Context, key client.ObjectKey, obj client.Object, options ...client.GetOption) error {
-	return c.reader.Get(ctx, key, obj, options...)
-}
-
-func (c fencedClient) List(ctx context.Context, list client.ObjectList, options ...client.ListOption) error {
-	return c.reader.List(ctx, list, options...)
-}
-
-type claimKey struct{}
 
 // ClaimFrom returns the claim that a wrapped reconciler runs under, for its token and its config. It is nil elsewhere.
-func ClaimFrom(ctx context.Context) *agentclient.Claim {
-	claim, _ := ctx.Value(claimKey{}).(*agentclient.Claim)
-	return claim
-}
+func ClaimFrom(ctx context.Context) *agentclient.Claim { return guard.ClaimFrom(ctx) }

@@ -40,9 +40,7 @@ func (d *diary) build(c client.Client) reconcile.Reconciler {
 		if apierrors.IsNotFound(c.Get(ctx, request.NamespacedName, &corev1.ConfigMap{})) {
 			note += " gone"
 		}
-		d.mu.Lock()
-		d.notes = append(d.notes, note)
-		d.mu.Unlock()
+		d.note(note)
 		return (&EchoReconciler{Client: c}).Reconcile(ctx, request)
 	})
 }
@@ -277,7 +275,13 @@ func TestMistakesInTheSetUpAreNamed(t *testing.T) {
 	_, unwatched := guard.Wrap(&EchoReconciler{}).Reconcile(t.Context(), reconcile.Request{})
 	_, kindless := member.Guard(&unstructured.Unstructured{}, adoptAll)
 	_, missing := member.Guard(nil, adoptAll)
-	for want, err := range map[string]error{"guard.Source()": unwatched, "apiVersion and kind": kindless, "needs a kind": missing} {
+	_, unshared := member.Guard(&corev1.ConfigMap{}, ctrl.Options{ShardKey: metav1.Object.GetNamespace})
+	_, unmarked := member.Guard(&corev1.ConfigMap{}, ctrl.Options{WatchOnly: true, AdoptChildren: true})
+	_, misnamed := member.Guard(&corev1.ConfigMap{}, ctrl.Options{Aspect: "DNS"})
+	for want, err := range map[string]error{
+		"guard.Source()": unwatched, "apiVersion and kind": kindless, "needs a kind": missing,
+		"Mode to SHARDED": unshared, "give it an Aspect": unmarked, "no aspect's name": misnamed,
+	} {
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want an error with %q", err, want)
 		}

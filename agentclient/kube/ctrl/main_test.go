@@ -1,6 +1,7 @@
 package ctrl_test
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -15,6 +16,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -38,6 +41,7 @@ var cluster *kubetest.Cluster
 
 func TestMain(m *testing.M) {
 	log.SetLogger(logr.Discard())
+	klog.SetLogger(logr.Discard())
 	var err error
 	if cluster, err = kubetest.Start(context.Background(), kubetest.Config{}); err != nil {
 		fmt.Fprintln(os.Stderr, err)
@@ -50,13 +54,15 @@ func TestMain(m *testing.M) {
 // world is one test's namespace and Tenure server.
 type world struct {
 	*testing.T
-	server    *servertest.Server
-	operator  *agentclient.Client
-	user      client.Client
-	namespace string
-	options   manager.Options   // for start
-	dial      []grpc.DialOption // for start
-	writes    atomic.Int64      // all that managers have sent to Kubernetes, refused or not
+	server       *servertest.Server
+	operator     *agentclient.Client
+	user         client.Client
+	namespace    string
+	options      manager.Options    // for start
+	shardedKinds []client.Object    // for launch
+	rest         func(*rest.Config) // changes each manager's, unless nil
+	dial         []grpc.DialOption  // for start
+	writes       atomic.Int64       // all that managers have sent to Kubernetes, refused or not
 }
 
 func newWorld(t *testing.T) *world {
@@ -131,8 +137,14 @@ type roundTripper func(*http.Request) (*http.Response, error)
 
 func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
 
-func (w *world) newManager(options manager.Options) manager.Manager {
+func (w *world) newManager(options manager.Options, changes ...func(*rest.Config)) manager.Manager {
 	rest := cluster.RESTConfig()
+	if w.rest != nil {
+		w.rest(rest)
+	}
+	for _, change := range changes {
+		change(rest)
+	}
 	rest.Wrap(func(next http.RoundTripper) http.RoundTripper {
 		return roundTripper(func(r *http.Request) (*http.Response, error) {
 			if r.Method != http.MethodGet {
@@ -144,7 +156,7 @@ func (w *world) newManager(options manager.Options) manager.Manager {
 	options.Metrics = metrics.Options{BindAddress: "0"}
 	options.Cache.DefaultNamespaces = map[string]cache.Config{w.namespace: {}}
 	// The priority queue of controller-runtime 0.24 can deadlock if it is shut down while busy.
-	options.Controller = config.Controller{SkipNameValidation: new(true), UsePriorityQueue: new(false), MaxConcurrentReconciles: 4}
+	options.Controller = config.Controller{SkipNameValidation: new(true), UsePriorityQueue: cmp.Or(options.Controller.UsePriorityQueue, new(false)), MaxConcurrentReconciles: 4}
 	mgr, err := manager.New(rest, options)
 	w.must(err)
 	return mgr

@@ -2,17 +2,17 @@ package ctrl_test
 
 import (
 	"context"
+	"slices"
+	"strings"
 	"testing"
 
+	"github.com/go-logr/logr/funcr"
 	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/tenure-cp/tenure/agentclient"
-	"github.com/tenure-cp/tenure/agentclient/kube/ctrl"
 )
 
 func TestClaimOutOfReachIsSkippedAndKept(t *testing.T) {
@@ -30,31 +30,20 @@ func TestClaimOutOfReachIsSkippedAndKept(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)
-			mgr := w.newManager(manager.Options{Cache: test.cache})
-			member, err := ctrl.Join(mgr, w.operator, agentclient.MemberConfig{Agent: "blue"})
-			w.must(err)
-			guard, err := member.Guard(&corev1.ConfigMap{}, ctrl.Options{})
-			w.must(err)
-			var d diary
-			wrapped, turns := guard.Wrap(d.build(guard.Client())), make(chan reconcile.Request, 1)
-			w.must(builder.ControllerManagedBy(mgr).For(&corev1.ConfigMap{}).WatchesRawSource(guard.Source()).Complete(
-				reconcile.Func(func(_ context.Context, request reconcile.Request) (reconcile.Result, error) {
-					if request.Name == test.name && request.Namespace == test.namespace && len(turns) == 0 {
-						turns <- request
-					}
-					return reconcile.Result{}, nil
-				})))
+			var d, log diary
+			w.options = manager.Options{Cache: test.cache, Logger: funcr.New(func(_, line string) { log.note(line) }, funcr.Options{})}
 			object := agentclient.Object{Kind: "ConfigMap", Namespace: test.namespace, Name: test.name}
-			w.reserve(object, "blue")
-			w.run(mgr)
-			w.await("the claim is queued", func() bool { return len(turns) == 1 })
-
-			if result, err := wrapped.Reconcile(t.Context(), <-turns); err != nil || !result.IsZero() || d.has(test.name) {
-				t.Errorf("got %v and %v, and the reconciler saw %q; want the object skipped", result, err, d.notes)
+			w.reserve(object, "reach") // its cache has the objects of other tests, which must not look like its own
+			w.launch(memberOf("reach"), spec{build: d.build})
+			w.await("the log says that the object is skipped", func() bool {
+				return slices.ContainsFunc(log.all(), func(line string) bool { return strings.Contains(line, "cannot read it") })
+			})
+			if len(d.all()) > 0 {
+				t.Errorf("the reconciler saw %q", d.all())
 			}
 			claim, err := w.operator.GetClaim(t.Context(), object)
 			w.must(err)
-			if claim.GetAgent() != "blue" || claim.GetMemberUid() != "" {
+			if claim.GetAgent() != "reach" || claim.GetMemberUid() != "" {
 				t.Errorf("the claim is %v, want it left reserved", claim)
 			}
 		})

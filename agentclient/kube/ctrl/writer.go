@@ -5,10 +5,14 @@ import (
 	"errors"
 	"fmt"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/tenure-cp/tenure/agentclient/kube/internal/scope"
 )
 
 // writeOptions is what a client adds to each write. A manager does not give out the options of its client.
@@ -44,8 +48,8 @@ func writeOptionsOf(c client.Client, own schema.GroupVersionKind) (writeOptions,
 
 func (o *writeOptions) dryRun() bool { return len(o.create.DryRun) > 0 }
 
-// newWriter returns a client that writes through config as model would.
-func newWriter(config *rest.Config, model client.Client, options writeOptions) (client.Client, error) {
+// newFencedClient returns a client that reads through model, and writes through config as model would.
+func newFencedClient(config *rest.Config, model client.Client, options writeOptions) (client.Client, error) {
 	writer, err := client.New(config, client.Options{Scheme: model.Scheme(), Mapper: model.RESTMapper()})
 	if err != nil {
 		return nil, fmt.Errorf("make the fenced client: %w", err)
@@ -62,23 +66,40 @@ func newWriter(config *rest.Config, model client.Client, options writeOptions) (
 	if options.namespace != "" {
 		writer = client.NewNamespacedClient(writer, options.namespace)
 	}
-	return writer, nil
+	return fencedClient{Client: writer, reader: model}, nil
 }
 
-// useClientOf gives the guard a client that reads through the manager's, and writes like it through the fence.
-func (g *Guard) useClientOf(model client.Client) error {
-	kind, err := model.GroupVersionKindFor(g.prototype)
-	if err != nil {
-		return fmt.Errorf("the manager's client does not know the guard's kind: %w", err)
+// fencedClient tells the fence what it reads, so that a write of that object needs no read of its own.
+type fencedClient struct {
+	client.Client
+	reader client.Reader
+}
+
+func (c fencedClient) Get(ctx context.Context, key client.ObjectKey, obj client.Object, options ...client.GetOption) error {
+	err := c.reader.Get(ctx, key, obj, options...)
+	if err == nil {
+		c.remember(ctx, obj)
 	}
-	options, err := writeOptionsOf(model, kind)
-	if err != nil {
+	return err
+}
+
+// rememberedItems bounds what a list costs beyond the list itself. A reconcile seldom writes to more.
+const rememberedItems = 100
+
+func (c fencedClient) List(ctx context.Context, list client.ObjectList, options ...client.ListOption) error {
+	if err := c.reader.List(ctx, list, options...); err != nil || meta.LenList(list) > rememberedItems {
 		return err
 	}
-	writer, err := newWriter(g.fence.RESTConfig(), model, options)
-	if err != nil {
-		return err
+	return meta.EachListItem(list, func(item runtime.Object) error {
+		if obj, ok := item.(client.Object); ok {
+			c.remember(ctx, obj)
+		}
+		return nil
+	})
+}
+
+func (c fencedClient) remember(ctx context.Context, obj client.Object) {
+	if kind, err := c.GroupVersionKindFor(obj); err == nil {
+		scope.From(ctx).Remember(kind, obj)
 	}
-	g.client, g.dryRun = fencedClient{Client: writer, reader: model}, options.dryRun()
-	return nil
 }

@@ -1,10 +1,8 @@
-package ctrl
+package guard
 
 import (
 	"sync"
 	"time"
-
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 )
 
 // waitlist remembers the objects that this member did not get. While one is on the list, its changes
@@ -16,7 +14,7 @@ import (
 // object. So it goes on the list before the question is sent, and a refusal keeps any change noted since.
 type waitlist struct {
 	mu      sync.Mutex
-	entries map[reconcile.Request]waitEntry
+	entries map[Key]waitEntry
 }
 
 type waitEntry struct {
@@ -30,64 +28,64 @@ const deletionMemory = time.Minute
 
 // beforeAsking must come before each question to Tenure. It reports whether
 // the last answer was a refusal, and whether that refusal is still current.
-func (w *waitlist) beforeAsking(request reconcile.Request) (refused, current bool) {
+func (w *waitlist) beforeAsking(key Key) (refused, current bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	e := w.entries[request]
-	w.entries[request] = waitEntry{refused: e.refused}
+	e := w.entries[key]
+	w.entries[key] = waitEntry{refused: e.refused}
 	return e.refused, e.refused && !e.changed
 }
 
 // noteRefusal keeps the object on the list.
-func (w *waitlist) noteRefusal(request reconcile.Request) {
+func (w *waitlist) noteRefusal(key Key) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.entries[request] = waitEntry{refused: true, changed: w.entries[request].changed}
+	w.entries[key] = waitEntry{refused: true, changed: w.entries[key].changed}
 }
 
 // remove takes the object off the list.
-func (w *waitlist) remove(request reconcile.Request) {
+func (w *waitlist) remove(key Key) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	delete(w.entries, request)
+	delete(w.entries, key)
 }
 
 // noteDeletion remembers for a while that someone else's object is gone, so that this member does not
 // reconcile the deletion. After that, a request for it is taken to be for an object that has yet to be made.
-func (w *waitlist) noteDeletion(request reconcile.Request) {
+func (w *waitlist) noteDeletion(key Key) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.entries[request] = waitEntry{refused: true, changed: true, deleted: true}
+	w.entries[key] = waitEntry{refused: true, changed: true, deleted: true}
 	time.AfterFunc(deletionMemory, func() {
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		if w.entries[request].deleted {
-			delete(w.entries, request)
+		if w.entries[key].deleted {
+			delete(w.entries, key)
 		}
 	})
 }
 
 // noteChange makes the object's next reconcile ask Tenure again. It reports whether the object is on the list.
-func (w *waitlist) noteChange(request reconcile.Request) bool {
+func (w *waitlist) noteChange(key Key) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	e, listed := w.entries[request]
+	e, listed := w.entries[key]
 	if listed {
 		e.changed = true
-		w.entries[request] = e
+		w.entries[key] = e
 	}
 	return listed
 }
 
 // noteChangeOfAll is noteChange for every object on the list, and returns them.
-func (w *waitlist) noteChangeOfAll() []reconcile.Request {
+func (w *waitlist) noteChangeOfAll() []Key {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	requests := make([]reconcile.Request, 0, len(w.entries))
-	for request, e := range w.entries {
+	keys := make([]Key, 0, len(w.entries))
+	for key, e := range w.entries {
 		e.changed = true
-		w.entries[request] = e
-		requests = append(requests, request)
+		w.entries[key] = e
+		keys = append(keys, key)
 	}
-	return requests
+	return keys
 }
