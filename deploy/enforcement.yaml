@@ -27,13 +27,25 @@ spec:
       expression: params.?data[?variables.account].orValue('')
     - name: owner
       expression: oldObject.metadata.?labels[?'tenure.internal/agent'].orValue('')
-    - name: marks
-      expression: "['tenure.internal/agent', 'tenure.internal/token', 'tenure.internal/parent']"
+    - name: before
+      expression: oldObject.metadata.labels
+    - name: after
+      expression: "request.operation == 'UPDATE' ? object.metadata.?labels.orValue({}) : variables.before"
+    # An aspect's agent and token are in labels whose keys end in a dot and its name.
+    - name: hasAspect
+      expression: variables.before.exists(key, key.startsWith('tenure.internal/agent.') && variables.before[key] == variables.caller)
     - name: namesCaller
       expression: >-
-        request.operation == 'UPDATE' && request.?subResource.orValue('') == ''
-        && object.metadata.?labels[?'tenure.internal/agent'].orValue('') == variables.caller
-        && object.metadata.?labels[?'tenure.internal/token'].orValue('') != ''
+        variables.after[?'tenure.internal/agent'].orValue('') == variables.caller
+        && variables.after[?'tenure.internal/token'].orValue('') != ''
+    - name: namesCallersAspect
+      expression: >-
+        variables.after.exists(key, key.startsWith('tenure.internal/agent.') && variables.after[key] == variables.caller
+          && variables.after[?key.replace('/agent.', '/token.')].orValue('') != '')
+    - name: keepsOwner
+      expression: >-
+        ['agent', 'token', 'parent', 'parent-token'].all(mark,
+          variables.before[?('tenure.internal/' + mark)] == variables.after[?('tenure.internal/' + mark)])
     # Each of these looks both ways, so that a removal counts as a change.
     - name: sameContent
       expression: >-
@@ -45,12 +57,17 @@ spec:
           || key in object.metadata && key in oldObject.metadata && object.metadata[key] == oldObject.metadata[key]))
     - name: sameLabels
       expression: >-
-        [object, oldObject].all(side, side.metadata.labels.all(key, key in variables.marks
-          || object.metadata.labels[?key] == oldObject.metadata.labels[?key]))
+        [variables.before, variables.after].all(side, side.all(key, key.startsWith('tenure.internal/')
+          || variables.before[?key] == variables.after[?key]))
+    - name: onlyMarks
+      expression: >-
+        request.operation == 'UPDATE' && request.?subResource.orValue('') == ''
+        && variables.sameContent && variables.sameMetadata && variables.sameLabels
   validations:
     - expression: >-
         variables.caller == '' || variables.owner in ['', variables.caller]
-        || variables.namesCaller && variables.sameContent && variables.sameMetadata && variables.sameLabels
+        || variables.hasAspect && variables.keepsOwner
+        || (variables.namesCaller || variables.namesCallersAspect && variables.keepsOwner) && variables.onlyMarks
       reason: Forbidden
       messageExpression: >-
         'the object belongs to agent "' + variables.owner + '", and this service account is agent "' + variables.caller

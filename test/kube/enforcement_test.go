@@ -31,7 +31,8 @@ const (
 	unlisted = "system:serviceaccount:elsewhere:us"
 	person   = "developer"
 
-	stamp = `"tenure.internal/agent":"sync-us","tenure.internal/token":"9"`
+	stamp       = `"tenure.internal/agent":"sync-us","tenure.internal/token":"9"`
+	aspectStamp = `"tenure.internal/agent.dns":"sync-us","tenure.internal/token.dns":"9"`
 )
 
 func must(t *testing.T, err error) {
@@ -74,17 +75,21 @@ var rivalsMayNot = map[string]write{
 		body := fmt.Appendf(nil, `{"apiVersion":"v1","kind":"Pod","metadata":{"name":%q},"spec":{"activeDeadlineSeconds":5}}`, pod.Name)
 		return errorOf(pods.Patch(ctx, pod.Name, types.ApplyPatchType, body, metav1.PatchOptions{FieldManager: "test"}))
 	},
-	"drop the agent label":         label(`"tenure.internal/agent":null`),
-	"drop every label":             patch(`{"metadata":{"labels":null}}`),
-	"change the token alone":       label(`"tenure.internal/token":"9"`),
-	"stamp for a third agent":      label(`"tenure.internal/agent":"sync-ap","tenure.internal/token":"9"`),
-	"stamp with no token":          label(`"tenure.internal/agent":"sync-us","tenure.internal/token":null`),
-	"stamp and add a label":        label(stamp + `,"tier":"front"`),
-	"stamp and drop a label":       label(stamp + `,"app":null`),
-	"stamp and add a finalizer":    patch(`{"metadata":{"labels":{` + stamp + `},"finalizers":["example.com/keep"]}}`),
-	"stamp and drop an annotation": patch(`{"metadata":{"labels":{` + stamp + `},"annotations":null}}`),
-	"stamp and change the spec":    patch(`{"metadata":{"labels":{` + stamp + `}},"spec":{"activeDeadlineSeconds":5}}`),
-	"stamp through status":         patch(`{"metadata":{"labels":{`+stamp+`}}}`, "status"),
+	"drop the agent label":                label(`"tenure.internal/agent":null`),
+	"drop every label":                    patch(`{"metadata":{"labels":null}}`),
+	"change the token alone":              label(`"tenure.internal/token":"9"`),
+	"stamp for a third agent":             label(`"tenure.internal/agent":"sync-ap","tenure.internal/token":"9"`),
+	"stamp with no token":                 label(`"tenure.internal/agent":"sync-us","tenure.internal/token":null`),
+	"stamp and add a label":               label(stamp + `,"tier":"front"`),
+	"stamp and drop a label":              label(stamp + `,"app":null`),
+	"stamp and add a finalizer":           patch(`{"metadata":{"labels":{` + stamp + `},"finalizers":["example.com/keep"]}}`),
+	"stamp and drop an annotation":        patch(`{"metadata":{"labels":{` + stamp + `},"annotations":null}}`),
+	"stamp and change the spec":           patch(`{"metadata":{"labels":{` + stamp + `}},"spec":{"activeDeadlineSeconds":5}}`),
+	"stamp an aspect with no token":       label(`"tenure.internal/agent.dns":"sync-us"`),
+	"stamp a third agent's aspect":        label(`"tenure.internal/agent.dns":"sync-ap","tenure.internal/token.dns":"9"`),
+	"stamp an aspect, and add a label":    label(aspectStamp + `,"tier":"front"`),
+	"stamp an aspect, and drop the owner": label(aspectStamp + `,"tenure.internal/agent":null`),
+	"stamp through status":                patch(`{"metadata":{"labels":{`+stamp+`}}}`, "status"),
 }
 
 type cluster struct{ *kubetest.Cluster }
@@ -177,19 +182,35 @@ func TestEnforcement(t *testing.T) {
 		})
 	}
 	t.Run("a stamp changes who is admitted", func(t *testing.T) {
-		must(t, c.try(t, rival, owned(), label(stamp+`,"tenure.internal/parent":"abc"`), rivalsMayNot["status"], remove))
+		must(t, c.try(t, rival, owned(), label(stamp+`,"tenure.internal/parent":"abc","tenure.internal/holder.sync-us":"pod-1","tenure.internal/adopted":"sync-us"`), rivalsMayNot["status"], remove))
 		if err := c.try(t, owner, owned(), label(stamp), remove); !refused(err) {
 			t.Errorf("the former owner got %v, want the policy's refusal", err)
 		}
 	})
-	t.Run("the library takes an object over", func(t *testing.T) { takeOver(t, c) })
+	t.Run("an aspect's holder writes beside the owner", func(t *testing.T) {
+		must(t, c.try(t, rival, owned(), label(aspectStamp), rivalsMayNot["patch"], rivalsMayNot["status"], remove))
+		must(t, c.try(t, owner, owned(), label(aspectStamp), rivalsMayNot["patch"], remove))
+		must(t, c.try(t, rival, owned(), label(aspectStamp), label(`"tenure.internal/agent.dns":null,"tenure.internal/token.dns":null`)))
+		for _, name := range []string{"drop the agent label", "change the token alone", "drop every label"} {
+			if err := c.try(t, rival, owned(), label(aspectStamp), rivalsMayNot[name]); !refused(err) {
+				t.Errorf("%s: the aspect's holder got %v, want the policy's refusal", name, err)
+			}
+		}
+	})
+	t.Run("the library takes an object over", func(t *testing.T) {
+		if err := ownerDeletesAfterRival(t, c, ""); !refused(err) {
+			t.Errorf("the former owner got %v, want the policy's refusal", err)
+		}
+	})
+	t.Run("the library takes an aspect", func(t *testing.T) { must(t, ownerDeletesAfterRival(t, c, "dns")) })
 	t.Run("without the ConfigMap nobody is refused", func(t *testing.T) {
 		must(t, c.as(person).CoreV1().ConfigMaps("kube-system").Delete(t.Context(), "tenure-agents", metav1.DeleteOptions{}))
 		c.await(t, func(err error) bool { return err == nil })
 	})
 }
 
-func takeOver(t *testing.T, c cluster) {
+// ownerDeletesAfterRival has the rival stamp and update an object through a fence, and returns the error of the first owner's delete.
+func ownerDeletesAfterRival(t *testing.T, c cluster, aspect string) error {
 	tenure, err := agentclient.New(agentclient.Config{Endpoints: []string{servertest.Start(t).GRPCAddr()}})
 	must(t, err)
 	defer tenure.Close()
@@ -200,7 +221,7 @@ func takeOver(t *testing.T, c cluster) {
 	go func() { stopped <- member.Start(ctx) }()
 	defer func() { cancel(); must(t, <-stopped) }()
 
-	fence, err := kube.NewFence(kube.Config{Tenure: tenure, Agent: "sync-us", REST: c.config(rival), Adopt: func(metav1.Object) bool { return true }})
+	fence, err := kube.NewFence(kube.Config{Tenure: tenure, Agent: "sync-us", Aspect: aspect, REST: c.config(rival), Adopt: func(metav1.Object) bool { return true }})
 	must(t, err)
 	object, err := c.as(owner).CoreV1().ConfigMaps("default").Create(ctx, &corev1.ConfigMap{ObjectMeta: owned()}, metav1.CreateOptions{})
 	must(t, err)
@@ -214,7 +235,5 @@ func takeOver(t *testing.T, c cluster) {
 		object.Data = map[string]string{"from": "us"}
 		return errorOf(kubernetes.NewForConfigOrDie(fence.RESTConfig()).CoreV1().ConfigMaps("default").Update(ctx, object, metav1.UpdateOptions{}))
 	}))
-	if err := c.as(owner).CoreV1().ConfigMaps("default").Delete(ctx, object.Name, metav1.DeleteOptions{}); !refused(err) {
-		t.Errorf("the former owner got %v, want the policy's refusal", err)
-	}
+	return c.as(owner).CoreV1().ConfigMaps("default").Delete(ctx, object.Name, metav1.DeleteOptions{})
 }
