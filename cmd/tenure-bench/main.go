@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tenure-cp/tenure/api"
+	"github.com/tenure-cp/tenure/cmd/tenure-bench/internal/controllers"
 	"github.com/tenure-cp/tenure/cmd/tenure-bench/internal/fleet"
 	"github.com/tenure-cp/tenure/cmd/tenure-bench/internal/peers"
 	"github.com/tenure-cp/tenure/cmd/tenure-bench/internal/rig"
@@ -39,10 +40,15 @@ func main() {
 func newRoot() *cobra.Command {
 	root := &cobra.Command{
 		Use: "tenure-bench", Short: "Measure the tenure on the PATH",
-		Long:         "Measure the tenure on the PATH.\n\npeers also needs kube-apiserver. If the PATH has none, it installs one in your cache folder.",
+		Long:         "Measure the tenure on the PATH.\n\npeers and controllers also need kube-apiserver. If the PATH has none, they install one in your cache folder.",
 		SilenceUsage: true, SilenceErrors: true,
 	}
-	root.AddCommand(newPeers(), newScale(), newFleet(), newShares(), &cobra.Command{
+	root.AddCommand(newPeers(), newScale(), newFleet(), newShares(), newControllers(), &cobra.Command{
+		Use: controllers.Command + " SETUP", Hidden: true, Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return controllers.Serve(cmd.Context(), args[0], os.Stdin, os.Stdout)
+		},
+	}, &cobra.Command{
 		Use: rig.EtcdCommand + " DIR", Hidden: true, Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error { return rig.ServeEtcd(cmd.Context(), args[0]) },
 	}, &cobra.Command{
@@ -82,29 +88,35 @@ func newPeers() *cobra.Command {
 	return cmd
 }
 
-func newScale() *cobra.Command {
-	var (
-		cfg    scale.Config
-		asJSON bool
-	)
+// newBenchmark returns a command that runs a benchmark and shows its report.
+func newBenchmark[Report fmt.Stringer](name, short string, run func(ctx context.Context, progress io.Writer) (Report, error)) *cobra.Command {
+	var asJSON bool
 	cmd := &cobra.Command{
-		Use: "scale", Short: "Measure Tenure with many claims, members and watchers", Args: cobra.NoArgs,
+		Use: name, Short: short, Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if err := rig.FindTenure(); err != nil {
 				return err
 			}
-			cfg.Progress = cmd.ErrOrStderr()
-			report, err := scale.Run(cmd.Context(), cfg)
+			report, err := run(cmd.Context(), cmd.ErrOrStderr())
 			if err != nil {
 				return err
 			}
 			return show(cmd.OutOrStdout(), report, asJSON)
 		},
 	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	return cmd
+}
+
+func newScale() *cobra.Command {
+	var cfg scale.Config
+	cmd := newBenchmark("scale", "Measure Tenure with many claims, members and watchers", func(ctx context.Context, progress io.Writer) (*scale.Report, error) {
+		cfg.Progress = progress
+		return scale.Run(ctx, cfg)
+	})
 	cmd.Flags().IntVar(&cfg.Claims, "claims", 1_000_000, "how many claims to hold; it also measures at a tenth of that")
 	cmd.Flags().IntVar(&cfg.Members, "members", 10_000, "how many members hold them, ten to an agent")
 	cmd.Flags().DurationVar(&cfg.Hold, "hold", 5*time.Minute, "how long the members must keep their leases at least")
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
 }
 
@@ -139,27 +151,25 @@ func newFleet() *cobra.Command {
 }
 
 func newShares() *cobra.Command {
-	var (
-		cfg    shares.Config
-		asJSON bool
-	)
-	cmd := &cobra.Command{
-		Use: "shares", Short: "Measure how evenly and how calmly a SHARDED agent's claims are shared", Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			if err := rig.FindTenure(); err != nil {
-				return err
-			}
-			cfg.Progress = cmd.ErrOrStderr()
-			report, err := shares.Run(cmd.Context(), cfg)
-			if err != nil {
-				return err
-			}
-			return show(cmd.OutOrStdout(), report, asJSON)
-		},
-	}
+	var cfg shares.Config
+	const short = "Measure how evenly and how calmly a SHARDED agent's claims are shared"
+	cmd := newBenchmark("shares", short, func(ctx context.Context, progress io.Writer) (*shares.Report, error) {
+		cfg.Progress = progress
+		return shares.Run(ctx, cfg)
+	})
 	cmd.Flags().IntVar(&cfg.Claims, "claims", 100_000, "how many claims to share out")
 	cmd.Flags().IntVar(&cfg.Members, "members", 1000, "how many members there are when the cost of a join is measured")
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	return cmd
+}
+
+func newControllers() *cobra.Command {
+	var cfg controllers.Config
+	const short = "Compare a controller that runs alone with three replicas that each cache their share"
+	cmd := newBenchmark("controllers", short, func(ctx context.Context, progress io.Writer) (*controllers.Report, error) {
+		cfg.Progress = progress
+		return controllers.Run(ctx, cfg)
+	})
+	cmd.Flags().IntVar(&cfg.Objects, "objects", 10_000, "how many objects to reconcile, of about 5 KB and with a child each")
 	return cmd
 }
 

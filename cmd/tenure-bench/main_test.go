@@ -15,6 +15,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/tenure-cp/tenure/cmd/tenure-bench/internal/controllers"
 	"github.com/tenure-cp/tenure/cmd/tenure-bench/internal/fleet"
 	"github.com/tenure-cp/tenure/cmd/tenure-bench/internal/peers"
 	"github.com/tenure-cp/tenure/cmd/tenure-bench/internal/scale"
@@ -63,6 +64,18 @@ func TestBenchmarksRun(t *testing.T) {
 		}
 		if deaths := results["half-die"]; deaths.Claims != members/2 || deaths.RecoverySeconds < ttl.Seconds()/2 {
 			t.Errorf("half must die, and keep their claims until their leases end: %+v", deaths)
+		}
+	})
+
+	t.Run("controllers", func(t *testing.T) {
+		const objects = 150
+		report := runJSON[controllers.Report](t, "controllers", fmt.Sprint("--objects=", objects))
+		cached := 0
+		for _, replica := range report.Replicas {
+			cached += replica.Cached
+		}
+		if cached != objects || report.Alone.Cached != objects || report.Ratios.WatchBytes <= 0 || report.ExtraCalls.PerMove.Writes < 2 {
+			t.Errorf("each object must be in one cache, and a move must relabel it and its child: %+v", report)
 		}
 	})
 
