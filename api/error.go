@@ -27,6 +27,7 @@ type Error struct {
 	Agent      string        // the agent in the way
 	MemberName string        // the member in the way
 	Source     string        // the source that the claim has
+	Ticket     string        // gives a repeated acquire its place in the queue back
 	RetryAfter time.Duration // when to try again
 }
 
@@ -56,7 +57,7 @@ func (e *Error) Is(target error) bool {
 
 // facts ties the keys of ErrorInfo's metadata to the fields that they carry.
 func (e *Error) facts() map[string]*string {
-	return map[string]*string{"field": &e.Field, "agent": &e.Agent, "memberName": &e.MemberName, "source": &e.Source}
+	return map[string]*string{"field": &e.Field, "agent": &e.Agent, "memberName": &e.MemberName, "source": &e.Source, "ticket": &e.Ticket}
 }
 
 // GRPCStatus returns the error as gRPC sends it.

@@ -19,6 +19,7 @@ const (
 	DefaultTTL      = 15 * time.Second
 	MaxWait         = 5 * time.Minute
 	MaxAgentTimeout = 24 * time.Hour // each of an agent's durations
+	MaxReserveFor   = 366 * 24 * time.Hour
 	MaxFreeze       = 365 * 24 * time.Hour
 )
 
@@ -36,6 +37,12 @@ const (
 	DefaultPageSize = 100
 	MaxPageSize     = 1000
 )
+
+// MaxSlots is the most slots that an object can have.
+const MaxSlots = 1000
+
+// TicketHeader is the key of the header that gives a call its ticket as soon as it is in a queue.
+const TicketHeader = "ticket"
 
 // MaxWeight is the most that one claim can count for in a share.
 const MaxWeight = 1_000_000

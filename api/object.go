@@ -27,11 +27,16 @@ type Object struct {
 	Name      string
 	// Aspect, a lower-case DNS label, names one side of the object that is claimed by itself. It is empty for the plain object.
 	Aspect string
+	// Slot, from 1, names one of the object's slots, as a grant has given it. It is 0 for the object itself.
+	Slot int32
 }
 
 // ObjectFromProto converts an object from its wire form, which may be nil.
 func ObjectFromProto(o *tenurev1.Object) Object {
-	return Object{Cluster: o.GetCluster(), Group: o.GetGroup(), Kind: o.GetKind(), Namespace: o.GetNamespace(), Name: o.GetName(), Aspect: o.GetAspect()}
+	return Object{
+		Cluster: o.GetCluster(), Group: o.GetGroup(), Kind: o.GetKind(), Namespace: o.GetNamespace(), Name: o.GetName(),
+		Aspect: o.GetAspect(), Slot: o.GetSlot(),
+	}
 }
 
 // Proto converts the object to its wire form.
@@ -40,7 +45,16 @@ func (o Object) Proto() *tenurev1.Object {
 	if o.Aspect != "" {
 		wire.Aspect = new(o.Aspect)
 	}
+	if o.Slot != 0 {
+		wire.Slot = new(o.Slot)
+	}
 	return wire
+}
+
+// Whole returns the object that a slot belongs to, or else o itself.
+func (o Object) Whole() Object {
+	o.Slot = 0
+	return o
 }
 
 // Canonical returns the one spelling that all ways to write this object share.
@@ -56,7 +70,7 @@ func (o Object) Canonical() Object {
 }
 
 // String writes the object for people, as in "Deployment.apps/prod/web", with
-// "#aspect" after it if it has one, and "@cluster" unless that is the default.
+// "#aspect" and "#slot=N" after it if it has those, and "@cluster" unless that is the default.
 //
 // No two objects are written alike. A namespace or a name that could be taken for
 // two parts is in quotes. A kind that holds a dot or a slash is percent-encoded
@@ -76,6 +90,9 @@ func (o Object) String() string {
 	}
 	if o.Aspect != "" {
 		s += "#" + o.Aspect
+	}
+	if o.Slot != 0 {
+		s += "#slot=" + strconv.Itoa(int(o.Slot))
 	}
 	if c.Cluster != DefaultCluster {
 		s += "@" + o.Cluster
@@ -113,13 +130,27 @@ func (o Object) Validate() error {
 	if err := ValidateAspect("object.aspect", o.Aspect); err != nil {
 		return err
 	}
+	if o.Slot < 0 || o.Slot > MaxSlots {
+		return Invalid("object.slot", "is %d, and must be from 1 to %d; give the slot that the grant named", o.Slot, MaxSlots)
+	}
 	return ValidateGroup("object.group", o.Group)
 }
 
-// ValidatePlain is [Object.Validate] for a report, which cannot be about an aspect.
+// ValidatePlain is [Object.Validate] for a report, which cannot be about an aspect or a slot.
 func (o Object) ValidatePlain() error {
 	if o.Aspect != "" {
 		return Invalid("object.aspect", "cannot be given, because reports are about the plain object; leave it out")
+	}
+	if o.Slot != 0 {
+		return Invalid("object.slot", "cannot be given, because reports are about the plain object; leave it out")
+	}
+	return o.Validate()
+}
+
+// ValidateWanted is [Object.Validate] for an acquire, which cannot choose its slot.
+func (o Object) ValidateWanted() error {
+	if o.Slot != 0 {
+		return Invalid("object.slot", "cannot be given, because the server chooses the slot; leave it out, and say with \"slots\" how many there are")
 	}
 	return o.Validate()
 }

@@ -51,6 +51,9 @@ func (d *draft) Apply(key string, kv *mvccpb.KeyValue) (change Change, err error
 			return change, err
 		}
 		change.Prev = d.objects.replace(change.Key, change.Next)
+		if change.Prev != nil && change.Prev.isSlot {
+			d.SlotRevision = max(d.SlotRevision, kv.ModRevision)
+		}
 		d.largest.entry = max(d.largest.entry, change.Next.Size())
 		return change, nil
 	}
@@ -65,8 +68,8 @@ func (d *draft) Apply(key string, kv *mvccpb.KeyValue) (change Change, err error
 	return change, err
 }
 
-// Loaded assumes that the rosters have just changed, since a load does not show when a member was deleted.
-func (d *draft) Loaded(revision int64) { d.RosterRevision = revision }
+// Loaded assumes that the rosters and the slots have just changed, since a load does not show when a member was deleted.
+func (d *draft) Loaded(revision int64) { d.RosterRevision, d.SlotRevision = revision, revision }
 
 func (d *draft) Freeze(revision int64) *Snapshot {
 	if d.rosters == nil {
@@ -75,6 +78,7 @@ func (d *draft) Freeze(revision int64) *Snapshot {
 	return &Snapshot{
 		Revision:       revision,
 		RosterRevision: d.RosterRevision,
+		SlotRevision:   d.SlotRevision,
 		tables:         d.tables.Freeze(),
 		objects:        d.objects.freeze(),
 		largest:        d.largest,
@@ -85,7 +89,7 @@ func (d *draft) Freeze(revision int64) *Snapshot {
 // entryOf decodes a record, unless it has the same bytes as the one before. The records of one
 // batch often do, because an object's identity is in its key. They then share most of their memory too.
 func (d *draft) entryOf(key Key, kv *mvccpb.KeyValue) (e *Entry, err error) {
-	if d.last != nil && d.last.drain == nil && kv.Version != 0 && bytes.Equal(kv.Value, d.last.value) {
+	if d.last != nil && d.last.clock == nil && kv.Version != 0 && bytes.Equal(kv.Value, d.last.value) {
 		same := *d.last
 		same.Key = key
 		same.Revision = kv.ModRevision

@@ -31,18 +31,19 @@ type Entry struct {
 
 	value   []byte
 	summary unique.Handle[Summary]
-	since   int64 // when it last changed hands or was forgotten, in Unix milliseconds
-	drain   *drainClock
+	since   int64  // when it last changed hands or was forgotten, in Unix milliseconds
+	clock   *clock // of its drain or its reservation
 
 	weight   int32
 	bucket   storeinfo.Bucket // known only if the claim is durable
 	isAspect bool
+	isSlot   bool
 	keyed    bool // it has a shard key, which few do, so that is decoded when it is needed
 }
 
-// drainClock times a drain from when this replica saw it committed. That is after it began, so
+// clock times a drain or a reservation from when this replica saw it committed. That is after it began, so
 // the timeout never ends early, and no two machines' clocks are compared.
-type drainClock struct {
+type clock struct {
 	revision int64
 	due      time.Time // on the monotonic clock
 	timeout  time.Duration
@@ -64,10 +65,16 @@ func newEntry(key Key, value []byte, revision int64) (*Entry, error) {
 	}
 	e.since = max(e.since, r.Facts.GetForgetTime())
 	if d := r.Drain; d != nil {
-		timeout := time.Duration(d.Timeout) * time.Millisecond
-		e.drain = &drainClock{revision: cmp.Or(d.Revision, revision), timeout: timeout, due: time.Now().Add(timeout)}
+		e.clock = startClock(cmp.Or(d.Revision, revision), d.Timeout)
+	} else if r.Reservation != nil {
+		e.clock = startClock(cmp.Or(r.Reservation.Revision, revision), r.ReserveFor)
 	}
 	return e, nil
+}
+
+func startClock(revision, milliseconds int64) *clock {
+	timeout := time.Duration(milliseconds) * time.Millisecond
+	return &clock{revision: revision, timeout: timeout, due: time.Now().Add(timeout)}
 }
 
 // entryOf decodes a key's value. A key that is absent or deleted gives nil.
@@ -80,7 +87,7 @@ func entryOf(key Key, kv *mvccpb.KeyValue) (e *Entry, err error) {
 
 // readKey works out what depends on the entry's key, so that a pass over many entries need not read their keys.
 func (e *Entry) readKey() {
-	e.isAspect = e.Key.ObjectAspect() != ""
+	e.isAspect, e.isSlot = e.Key.ObjectAspect() != "", e.Key.ObjectSlot() != 0
 	if !e.keyed && storeinfo.Durable(e.Summary()) {
 		e.bucket = storeinfo.BucketOf(e.Key.Object(), "")
 	}
@@ -102,8 +109,15 @@ func (e *Entry) counted() index.Counted[Summary] {
 
 // DrainOverdue reports whether the record has been draining for longer than its timeout.
 func (e *Entry) DrainOverdue(now time.Time) bool {
-	return e != nil && e.drain != nil && !now.Before(e.drain.due)
+	return e.Summary().Draining && !now.Before(e.clock.due)
 }
+
+// ReservationOverdue reports whether the record has been stored as reserved for longer than it may.
+func (e *Entry) ReservationOverdue(now time.Time) bool {
+	return e.reservationRuns() && !now.Before(e.clock.due)
+}
+
+func (e *Entry) reservationRuns() bool { return e != nil && e.clock != nil && !e.Summary().Draining }
 
 // Summary returns the record's summary without decoding it. A nil entry's is empty.
 func (e *Entry) Summary() Summary {
@@ -138,7 +152,7 @@ func (s *Snapshot) Decode(e *Entry) *storev1.Record {
 	return r
 }
 
-// SpellOut fills in the token and the drain's revision where they were stored as 0. A write
+// SpellOut fills in the token and the revision of a drain or a reservation, where they were stored as 0. A write
 // cannot know its own revision, so 0 stands for the revision that stored the record.
 func (s *Snapshot) SpellOut(r *storev1.Record, revision int64) {
 	if r.HolderUid != "" && r.Token == 0 {
@@ -146,5 +160,8 @@ func (s *Snapshot) SpellOut(r *storev1.Record, revision int64) {
 	}
 	if r.Drain != nil && r.Drain.Revision == 0 {
 		r.Drain.Revision = revision
+	}
+	if r.Reservation != nil && r.Reservation.Revision == 0 {
+		r.Reservation.Revision = revision
 	}
 }

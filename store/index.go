@@ -18,6 +18,8 @@ type objectIndex struct {
 	byShardKey index.Groups[*Entry]             // by agent, shard key and holder
 	weights    *btree.Map[string, *lazyWeights] // by agent
 	unowned    *btree.BTreeG[*Entry]            // the records with no owner and no reporter, oldest first
+	slots      *btree.BTreeG[*Entry]            // those that have an owner
+	reserved   *btree.BTreeG[*Entry]            // those whose reservation is running, the first to end first
 }
 
 func newObjectIndex() objectIndex {
@@ -31,6 +33,10 @@ func newObjectIndex() objectIndex {
 		byShardKey: index.NewGroups(keyOrder),
 		weights:    btree.NewMap[string, *lazyWeights](index.Degree),
 		tally:      index.NewTally[Summary](),
+		slots:      index.NewTree(keyOrder),
+		reserved: index.NewTree(func(a, b *Entry) bool {
+			return a.clock.due.Before(b.clock.due) || a.clock.due.Equal(b.clock.due) && a.Key < b.Key
+		}),
 		unowned: index.NewTree(func(a, b *Entry) bool {
 			return a.since < b.since || a.since == b.since && a.Key < b.Key
 		}),
@@ -43,6 +49,7 @@ func (x objectIndex) freeze() objectIndex {
 	return objectIndex{
 		all: x.all.Copy(), byAgent: x.byAgent.Freeze(), byHolder: x.byHolder.Freeze(), draining: x.draining.Freeze(), unowned: x.unowned.Copy(),
 		byPolicy: x.byPolicy.Freeze(), byShardKey: x.byShardKey.Freeze(), weights: x.weights.Copy(), tally: x.tally,
+		slots: x.slots.Copy(), reserved: x.reserved.Copy(),
 	}
 }
 
@@ -67,10 +74,26 @@ func (x objectIndex) replace(key Key, next *Entry) (prev *Entry) {
 	x.forgetWeights(prev.part(), next.part())
 	x.tally.Move(prev.counted(), next.counted())
 	x.draining.Move(prev, was.drainingHolder(), next, is.drainingHolder())
-	if was.Draining && is.Draining && prev.drain.revision == next.drain.revision {
-		next.drain = prev.drain // a change of successor does not restart the clock
+	if prev != nil && prev.isSlot {
+		x.slots.Delete(prev)
 	}
+	if is.Agent != "" && next.isSlot {
+		x.slots.Set(next)
+	}
+	x.moveClock(prev, next)
 	return prev
+}
+
+func (x objectIndex) moveClock(prev, next *Entry) {
+	if prev != nil && next != nil && prev.clock != nil && next.clock != nil && prev.clock.revision == next.clock.revision {
+		next.clock = prev.clock // a change of successor, or a new waiter, does not start it again
+	}
+	if prev.reservationRuns() {
+		x.reserved.Delete(prev)
+	}
+	if next.reservationRuns() {
+		x.reserved.Set(next)
+	}
 }
 
 // drainingHolder returns the group of a record in the index of those that are draining.

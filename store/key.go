@@ -29,4 +29,23 @@ func (k Key) ObjectName() string { return keys.Name(string(k)) }
 // ObjectAspect does the same for its aspect.
 func (k Key) ObjectAspect() string { return keys.Aspect(string(k)) }
 
+// ObjectSlot does the same for its slot.
+func (k Key) ObjectSlot() int32 { return keys.Slot(string(k)) }
+
+// SlotPrefix returns what the keys of an object's slots start with.
+func SlotPrefix(object api.Object) Key { return Key(keys.SlotsOf(object)) }
+
+// QueueOf returns the key of the object that a slot or a waiter belongs to, or "" for any other key.
+func (k Key) QueueOf() Key {
+	switch {
+	case k.in(keys.WaiterDir):
+		object, _ := keys.CutWaiter(string(k))
+		return Key(object)
+	case k.in(keys.ObjectDir) && k.ObjectSlot() != 0:
+		return ObjectKey(k.Object().Whole())
+	default:
+		return ""
+	}
+}
+
 func (k Key) in(dir Key) bool { return keys.In(string(dir), string(k)) }

@@ -72,11 +72,18 @@ func (s *Snapshot) Draining() iter.Seq[*Entry] {
 	}
 }
 
+// OverdueReservations yields the records whose reservation has run out.
+func (s *Snapshot) OverdueReservations(now time.Time) iter.Seq[*Entry] {
+	return func(yield func(*Entry) bool) {
+		s.objects.reserved.Scan(func(e *Entry) bool { return e.ReservationOverdue(now) && yield(e) })
+	}
+}
+
 // NoticeRevision returns the newest revision at which one of a member's draining claims began to drain.
 func (s *Snapshot) NoticeRevision(uid string) (revision int64) {
 	if tree := s.objects.draining.Tree(uid); tree != nil {
 		tree.Scan(func(e *Entry) bool {
-			revision = max(revision, e.drain.revision)
+			revision = max(revision, e.clock.revision)
 			return true
 		})
 	}
@@ -87,8 +94,8 @@ func (s *Snapshot) NoticeRevision(uid string) (revision int64) {
 func (s *Snapshot) ShortestDrain(uid string) (timeout time.Duration) {
 	if tree := s.objects.draining.Tree(uid); tree != nil {
 		tree.Scan(func(e *Entry) bool {
-			if timeout == 0 || e.drain.timeout < timeout {
-				timeout = e.drain.timeout
+			if timeout == 0 || e.clock.timeout < timeout {
+				timeout = e.clock.timeout
 			}
 			return true
 		})

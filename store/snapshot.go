@@ -20,6 +20,8 @@ type Snapshot struct {
 	Revision int64
 	// RosterRevision is that of the last change to an agent or a member.
 	RosterRevision int64
+	// SlotRevision is no earlier than the last end of a slot.
+	SlotRevision int64
 
 	tables  tables.Tables
 	objects objectIndex

@@ -74,9 +74,8 @@ func (tx *Tx) Member(uid string) (member *storev1.Member, live bool) {
 
 // MemberNamed reads the member that has or last had a name.
 func (tx *Tx) MemberNamed(agent, name string) (member *storev1.Member, live bool) {
-	key := keys.Member(agent, name)
-	tx.read(key)
-	member, _ = tx.snapshot.tables.Members.Get(key)
+	tx.read(keys.Member(agent, name))
+	member, _ = tx.snapshot.MemberNamed(agent, name)
 	if member == nil {
 		return nil, false
 	}

@@ -9,6 +9,7 @@ package tenurev1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	structpb "google.golang.org/protobuf/types/known/structpb"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
@@ -116,6 +117,8 @@ const (
 	Claim_NO_POLICY_MATCHES Claim_Reason = 12
 	// It was reported to be gone.
 	Claim_FORGOTTEN Claim_Reason = 13
+	// It was RESERVED for as long as its reserve_for.
+	Claim_RESERVATION_ENDED Claim_Reason = 14
 )
 
 // Enum value maps for Claim_Reason.
@@ -135,6 +138,7 @@ var (
 		11: "POLICY_MATCHED",
 		12: "NO_POLICY_MATCHES",
 		13: "FORGOTTEN",
+		14: "RESERVATION_ENDED",
 	}
 	Claim_Reason_value = map[string]int32{
 		"REASON_UNSPECIFIED": 0,
@@ -151,6 +155,7 @@ var (
 		"POLICY_MATCHED":     11,
 		"NO_POLICY_MATCHES":  12,
 		"FORGOTTEN":          13,
+		"RESERVATION_ENDED":  14,
 	}
 )
 
@@ -226,9 +231,19 @@ type Claim struct {
 	// Keeps it with the member that has the agent's other shared-out claims with this key.
 	ShardKey *string `protobuf:"bytes,20,opt,name=shard_key,json=shardKey,proto3,oneof" json:"shard_key,omitempty"`
 	// What it counts for in a share. Set if it is shared out, or was given a weight.
-	Weight        *int32 `protobuf:"varint,21,opt,name=weight,proto3,oneof" json:"weight,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Weight *int32 `protobuf:"varint,21,opt,name=weight,proto3,oneof" json:"weight,omitempty"`
+	// How many calls wait for the object or its slots. Unset if none does. A watch has no event for a change of the queue.
+	WaiterCount *int32 `protobuf:"varint,22,opt,name=waiter_count,json=waiterCount,proto3,oneof" json:"waiter_count,omitempty"`
+	// The first 10 of them, in the order in which they are served.
+	Waiters []*Claim_Waiter `protobuf:"bytes,23,rep,name=waiters,proto3" json:"waiters,omitempty"`
+	// How many of the object's slots are taken. Unset if none is.
+	SlotsTaken *int32 `protobuf:"varint,24,opt,name=slots_taken,json=slotsTaken,proto3,oneof" json:"slots_taken,omitempty"`
+	// How long it can stay RESERVED, if there is a limit.
+	ReserveFor *durationpb.Duration `protobuf:"bytes,25,opt,name=reserve_for,json=reserveFor,proto3" json:"reserve_for,omitempty"`
+	// About when that runs out, while it is RESERVED. It is for display, like drain_deadline.
+	ReservationDeadline *timestamppb.Timestamp `protobuf:"bytes,26,opt,name=reservation_deadline,json=reservationDeadline,proto3" json:"reservation_deadline,omitempty"`
+	unknownFields       protoimpl.UnknownFields
+	sizeCache           protoimpl.SizeCache
 }
 
 func (x *Claim) Reset() {
@@ -406,6 +421,41 @@ func (x *Claim) GetWeight() int32 {
 		return *x.Weight
 	}
 	return 0
+}
+
+func (x *Claim) GetWaiterCount() int32 {
+	if x != nil && x.WaiterCount != nil {
+		return *x.WaiterCount
+	}
+	return 0
+}
+
+func (x *Claim) GetWaiters() []*Claim_Waiter {
+	if x != nil {
+		return x.Waiters
+	}
+	return nil
+}
+
+func (x *Claim) GetSlotsTaken() int32 {
+	if x != nil && x.SlotsTaken != nil {
+		return *x.SlotsTaken
+	}
+	return 0
+}
+
+func (x *Claim) GetReserveFor() *durationpb.Duration {
+	if x != nil {
+		return x.ReserveFor
+	}
+	return nil
+}
+
+func (x *Claim) GetReservationDeadline() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ReservationDeadline
+	}
+	return nil
 }
 
 // Conflict counts the refusals of one agent on one object. Counts are approximate,
@@ -637,11 +687,93 @@ func (x *Claim_Successor) GetMemberUid() string {
 	return ""
 }
 
+// Waiter is a call that waits for the object, or for a slot of it.
+type Claim_Waiter struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its member's agent.
+	Agent string `protobuf:"bytes,1,opt,name=agent,proto3" json:"agent,omitempty"`
+	// Its member's uid.
+	MemberUid string `protobuf:"bytes,2,opt,name=member_uid,json=memberUid,proto3" json:"member_uid,omitempty"`
+	// Its member's name.
+	MemberName string `protobuf:"bytes,3,opt,name=member_name,json=memberName,proto3" json:"member_name,omitempty"`
+	// Its priority.
+	Priority int32 `protobuf:"varint,4,opt,name=priority,proto3" json:"priority,omitempty"`
+	// Its limit on slots, or 0 if it waits for the object itself.
+	Slots         int32 `protobuf:"varint,5,opt,name=slots,proto3" json:"slots,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Claim_Waiter) Reset() {
+	*x = Claim_Waiter{}
+	mi := &file_tenure_v1_claim_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Claim_Waiter) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Claim_Waiter) ProtoMessage() {}
+
+func (x *Claim_Waiter) ProtoReflect() protoreflect.Message {
+	mi := &file_tenure_v1_claim_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Claim_Waiter.ProtoReflect.Descriptor instead.
+func (*Claim_Waiter) Descriptor() ([]byte, []int) {
+	return file_tenure_v1_claim_proto_rawDescGZIP(), []int{0, 2}
+}
+
+func (x *Claim_Waiter) GetAgent() string {
+	if x != nil {
+		return x.Agent
+	}
+	return ""
+}
+
+func (x *Claim_Waiter) GetMemberUid() string {
+	if x != nil {
+		return x.MemberUid
+	}
+	return ""
+}
+
+func (x *Claim_Waiter) GetMemberName() string {
+	if x != nil {
+		return x.MemberName
+	}
+	return ""
+}
+
+func (x *Claim_Waiter) GetPriority() int32 {
+	if x != nil {
+		return x.Priority
+	}
+	return 0
+}
+
+func (x *Claim_Waiter) GetSlots() int32 {
+	if x != nil {
+		return x.Slots
+	}
+	return 0
+}
+
 var File_tenure_v1_claim_proto protoreflect.FileDescriptor
 
 const file_tenure_v1_claim_proto_rawDesc = "" +
 	"\n" +
-	"\x15tenure/v1/claim.proto\x12\ttenure.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16tenure/v1/object.proto\x1a\x16tenure/v1/policy.proto\"\x87\v\n" +
+	"\x15tenure/v1/claim.proto\x12\ttenure.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16tenure/v1/object.proto\x1a\x16tenure/v1/policy.proto\"\xde\x0e\n" +
 	"\x05Claim\x12)\n" +
 	"\x06object\x18\x01 \x01(\v2\x11.tenure.v1.ObjectR\x06object\x12,\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x16.tenure.v1.Claim.StateR\x05state\x12/\n" +
@@ -666,7 +798,14 @@ const file_tenure_v1_claim_proto_rawDesc = "" +
 	"\breported\x18\x12 \x01(\bR\breported\x12(\n" +
 	"\rconfig_number\x18\x13 \x01(\x05H\x01R\fconfigNumber\x88\x01\x01\x12 \n" +
 	"\tshard_key\x18\x14 \x01(\tH\x02R\bshardKey\x88\x01\x01\x12\x1b\n" +
-	"\x06weight\x18\x15 \x01(\x05H\x03R\x06weight\x88\x01\x01\x1a\xb6\x01\n" +
+	"\x06weight\x18\x15 \x01(\x05H\x03R\x06weight\x88\x01\x01\x12&\n" +
+	"\fwaiter_count\x18\x16 \x01(\x05H\x04R\vwaiterCount\x88\x01\x01\x121\n" +
+	"\awaiters\x18\x17 \x03(\v2\x17.tenure.v1.Claim.WaiterR\awaiters\x12$\n" +
+	"\vslots_taken\x18\x18 \x01(\x05H\x05R\n" +
+	"slotsTaken\x88\x01\x01\x12:\n" +
+	"\vreserve_for\x18\x19 \x01(\v2\x19.google.protobuf.DurationR\n" +
+	"reserveFor\x12M\n" +
+	"\x14reservation_deadline\x18\x1a \x01(\v2\x1a.google.protobuf.TimestampR\x13reservationDeadline\x1a\xb6\x01\n" +
 	"\x06Change\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12/\n" +
 	"\x06reason\x18\x02 \x01(\x0e2\x17.tenure.v1.Claim.ReasonR\x06reason\x12\x14\n" +
@@ -677,13 +816,21 @@ const file_tenure_v1_claim_proto_rawDesc = "" +
 	"\tSuccessor\x12\x14\n" +
 	"\x05agent\x18\x01 \x01(\tR\x05agent\x12\x1d\n" +
 	"\n" +
-	"member_uid\x18\x02 \x01(\tR\tmemberUid\"N\n" +
+	"member_uid\x18\x02 \x01(\tR\tmemberUid\x1a\x90\x01\n" +
+	"\x06Waiter\x12\x14\n" +
+	"\x05agent\x18\x01 \x01(\tR\x05agent\x12\x1d\n" +
+	"\n" +
+	"member_uid\x18\x02 \x01(\tR\tmemberUid\x12\x1f\n" +
+	"\vmember_name\x18\x03 \x01(\tR\n" +
+	"memberName\x12\x1a\n" +
+	"\bpriority\x18\x04 \x01(\x05R\bpriority\x12\x14\n" +
+	"\x05slots\x18\x05 \x01(\x05R\x05slots\"N\n" +
 	"\x05State\x12\x15\n" +
 	"\x11STATE_UNSPECIFIED\x10\x00\x12\b\n" +
 	"\x04FREE\x10\x01\x12\b\n" +
 	"\x04HELD\x10\x02\x12\f\n" +
 	"\bRESERVED\x10\x03\x12\f\n" +
-	"\bDRAINING\x10\x04\"\xf3\x01\n" +
+	"\bDRAINING\x10\x04\"\x8a\x02\n" +
 	"\x06Reason\x12\x16\n" +
 	"\x12REASON_UNSPECIFIED\x10\x00\x12\f\n" +
 	"\bACQUIRED\x10\x01\x12\f\n" +
@@ -701,12 +848,15 @@ const file_tenure_v1_claim_proto_rawDesc = "" +
 	"\x12\x12\n" +
 	"\x0ePOLICY_MATCHED\x10\v\x12\x15\n" +
 	"\x11NO_POLICY_MATCHES\x10\f\x12\r\n" +
-	"\tFORGOTTEN\x10\rB\b\n" +
+	"\tFORGOTTEN\x10\r\x12\x15\n" +
+	"\x11RESERVATION_ENDED\x10\x0eB\b\n" +
 	"\x06_tokenB\x10\n" +
 	"\x0e_config_numberB\f\n" +
 	"\n" +
 	"_shard_keyB\t\n" +
-	"\a_weight\"\xd7\x01\n" +
+	"\a_weightB\x0f\n" +
+	"\r_waiter_countB\x0e\n" +
+	"\f_slots_taken\"\xd7\x01\n" +
 	"\bConflict\x12)\n" +
 	"\x06object\x18\x01 \x01(\v2\x11.tenure.v1.ObjectR\x06object\x12\x14\n" +
 	"\x05owner\x18\x02 \x01(\tR\x05owner\x12#\n" +
@@ -728,7 +878,7 @@ func file_tenure_v1_claim_proto_rawDescGZIP() []byte {
 }
 
 var file_tenure_v1_claim_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_tenure_v1_claim_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_tenure_v1_claim_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_tenure_v1_claim_proto_goTypes = []any{
 	(Claim_State)(0),              // 0: tenure.v1.Claim.State
 	(Claim_Reason)(0),             // 1: tenure.v1.Claim.Reason
@@ -736,29 +886,34 @@ var file_tenure_v1_claim_proto_goTypes = []any{
 	(*Conflict)(nil),              // 3: tenure.v1.Conflict
 	(*Claim_Change)(nil),          // 4: tenure.v1.Claim.Change
 	(*Claim_Successor)(nil),       // 5: tenure.v1.Claim.Successor
-	(*Object)(nil),                // 6: tenure.v1.Object
-	(*structpb.Struct)(nil),       // 7: google.protobuf.Struct
-	(*timestamppb.Timestamp)(nil), // 8: google.protobuf.Timestamp
-	(*PolicyName)(nil),            // 9: tenure.v1.PolicyName
+	(*Claim_Waiter)(nil),          // 6: tenure.v1.Claim.Waiter
+	(*Object)(nil),                // 7: tenure.v1.Object
+	(*structpb.Struct)(nil),       // 8: google.protobuf.Struct
+	(*timestamppb.Timestamp)(nil), // 9: google.protobuf.Timestamp
+	(*PolicyName)(nil),            // 10: tenure.v1.PolicyName
+	(*durationpb.Duration)(nil),   // 11: google.protobuf.Duration
 }
 var file_tenure_v1_claim_proto_depIdxs = []int32{
-	6,  // 0: tenure.v1.Claim.object:type_name -> tenure.v1.Object
+	7,  // 0: tenure.v1.Claim.object:type_name -> tenure.v1.Object
 	0,  // 1: tenure.v1.Claim.state:type_name -> tenure.v1.Claim.State
 	1,  // 2: tenure.v1.Claim.reason:type_name -> tenure.v1.Claim.Reason
-	7,  // 3: tenure.v1.Claim.config:type_name -> google.protobuf.Struct
+	8,  // 3: tenure.v1.Claim.config:type_name -> google.protobuf.Struct
 	4,  // 4: tenure.v1.Claim.history:type_name -> tenure.v1.Claim.Change
 	5,  // 5: tenure.v1.Claim.successor:type_name -> tenure.v1.Claim.Successor
-	8,  // 6: tenure.v1.Claim.drain_deadline:type_name -> google.protobuf.Timestamp
-	9,  // 7: tenure.v1.Claim.policy:type_name -> tenure.v1.PolicyName
-	6,  // 8: tenure.v1.Conflict.object:type_name -> tenure.v1.Object
-	8,  // 9: tenure.v1.Conflict.last_time:type_name -> google.protobuf.Timestamp
-	8,  // 10: tenure.v1.Claim.Change.time:type_name -> google.protobuf.Timestamp
-	1,  // 11: tenure.v1.Claim.Change.reason:type_name -> tenure.v1.Claim.Reason
-	12, // [12:12] is the sub-list for method output_type
-	12, // [12:12] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	9,  // 6: tenure.v1.Claim.drain_deadline:type_name -> google.protobuf.Timestamp
+	10, // 7: tenure.v1.Claim.policy:type_name -> tenure.v1.PolicyName
+	6,  // 8: tenure.v1.Claim.waiters:type_name -> tenure.v1.Claim.Waiter
+	11, // 9: tenure.v1.Claim.reserve_for:type_name -> google.protobuf.Duration
+	9,  // 10: tenure.v1.Claim.reservation_deadline:type_name -> google.protobuf.Timestamp
+	7,  // 11: tenure.v1.Conflict.object:type_name -> tenure.v1.Object
+	9,  // 12: tenure.v1.Conflict.last_time:type_name -> google.protobuf.Timestamp
+	9,  // 13: tenure.v1.Claim.Change.time:type_name -> google.protobuf.Timestamp
+	1,  // 14: tenure.v1.Claim.Change.reason:type_name -> tenure.v1.Claim.Reason
+	15, // [15:15] is the sub-list for method output_type
+	15, // [15:15] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_tenure_v1_claim_proto_init() }
@@ -775,7 +930,7 @@ func file_tenure_v1_claim_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tenure_v1_claim_proto_rawDesc), len(file_tenure_v1_claim_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   4,
+			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

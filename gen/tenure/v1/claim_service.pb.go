@@ -87,11 +87,11 @@ type AcquireRequest struct {
 	Sticky bool `protobuf:"varint,3,opt,name=sticky,proto3" json:"sticky,omitempty"`
 	// What the object is made from. It makes the claim sticky for good, and any other source gets SOURCE_CONFLICT.
 	Source string `protobuf:"bytes,4,opt,name=source,proto3" json:"source,omitempty"`
-	// Only a higher priority can preempt the claim.
+	// Only a higher priority can preempt the claim. A waiter with a higher one is served first.
 	Priority int32 `protobuf:"varint,5,opt,name=priority,proto3" json:"priority,omitempty"`
 	// Settings that only the agent interprets: at most 64 KiB, and 32 levels deep.
 	Config *structpb.Struct `protobuf:"bytes,6,opt,name=config,proto3" json:"config,omitempty"`
-	// How long to wait for the object if another has it. At most 5 minutes.
+	// How long to wait in the object's queue if another has it. At most 5 minutes.
 	Wait *durationpb.Duration `protobuf:"bytes,7,opt,name=wait,proto3" json:"wait,omitempty"`
 	// Take the object from a policy, or from a claim of strictly lower priority. While its holder drains the call gets
 	// CLAIM_DRAINING, and the request stands until the caller cancels it, is paused or dies.
@@ -99,7 +99,15 @@ type AcquireRequest struct {
 	// Keep the claim with the member that has the agent's other claims with this key. Only a claim that is shared out takes one.
 	ShardKey string `protobuf:"bytes,9,opt,name=shard_key,json=shardKey,proto3" json:"shard_key,omitempty"`
 	// What the claim counts for in a share: 1 by default, and at most 1,000,000.
-	Weight        int32 `protobuf:"varint,10,opt,name=weight,proto3" json:"weight,omitempty"`
+	Weight int32 `protobuf:"varint,10,opt,name=weight,proto3" json:"weight,omitempty"`
+	// Ask for one of the object's slots, which is granted while fewer than this many are taken: 1 to 1,000.
+	// It is refused with preempt or source, and in a SHARDED agent.
+	Slots int32 `protobuf:"varint,11,opt,name=slots,proto3" json:"slots,omitempty"`
+	// Make the claim sticky, and free it once it has been RESERVED for this long. It is refused with source.
+	ReserveFor *durationpb.Duration `protobuf:"bytes,12,opt,name=reserve_for,json=reserveFor,proto3" json:"reserve_for,omitempty"`
+	// Gives a repeated call with wait its place in the queue back. The "ticket" header has one as soon as a call
+	// is in the queue, and so has the refusal that ends its wait.
+	Ticket        string `protobuf:"bytes,13,opt,name=ticket,proto3" json:"ticket,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -204,6 +212,27 @@ func (x *AcquireRequest) GetWeight() int32 {
 	return 0
 }
 
+func (x *AcquireRequest) GetSlots() int32 {
+	if x != nil {
+		return x.Slots
+	}
+	return 0
+}
+
+func (x *AcquireRequest) GetReserveFor() *durationpb.Duration {
+	if x != nil {
+		return x.ReserveFor
+	}
+	return nil
+}
+
+func (x *AcquireRequest) GetTicket() string {
+	if x != nil {
+		return x.Ticket
+	}
+	return ""
+}
+
 // AcquireResponse carries the grant.
 type AcquireResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -259,7 +288,7 @@ type BatchAcquireRequest struct {
 	Atomic bool `protobuf:"varint,2,opt,name=atomic,proto3" json:"atomic,omitempty"`
 	// The objects.
 	Items []*BatchAcquireRequest_Item `protobuf:"bytes,3,rep,name=items,proto3" json:"items,omitempty"`
-	// Leave out of each granted claim its object, agent, member, etag and history, which are most of the reply.
+	// Leave out of each granted claim its object, agent, member, etag and history, which are most of the reply. A slot keeps its object.
 	Brief bool `protobuf:"varint,4,opt,name=brief,proto3" json:"brief,omitempty"`
 	// Send each config once in the reply. Later claims refer to it by their config_number.
 	NumberConfigs bool `protobuf:"varint,5,opt,name=number_configs,json=numberConfigs,proto3" json:"number_configs,omitempty"`
@@ -616,7 +645,9 @@ type UpdateClaimRequest struct {
 	// Replaces the shard key, or removes it if empty. The claim drains if it then belongs with another member.
 	ShardKey *string `protobuf:"bytes,7,opt,name=shard_key,json=shardKey,proto3,oneof" json:"shard_key,omitempty"`
 	// Replaces the weight.
-	Weight        *int32 `protobuf:"varint,8,opt,name=weight,proto3,oneof" json:"weight,omitempty"`
+	Weight *int32 `protobuf:"varint,8,opt,name=weight,proto3,oneof" json:"weight,omitempty"`
+	// Replaces how long it can stay RESERVED, and makes it sticky. Zero removes the limit.
+	ReserveFor    *durationpb.Duration `protobuf:"bytes,9,opt,name=reserve_for,json=reserveFor,proto3" json:"reserve_for,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -705,6 +736,13 @@ func (x *UpdateClaimRequest) GetWeight() int32 {
 		return *x.Weight
 	}
 	return 0
+}
+
+func (x *UpdateClaimRequest) GetReserveFor() *durationpb.Duration {
+	if x != nil {
+		return x.ReserveFor
+	}
+	return nil
 }
 
 // UpdateClaimResponse carries the claim.
@@ -1197,7 +1235,9 @@ func (x *CheckTokenResponse) GetValid() bool {
 type GetClaimRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The object.
-	Object        *Object `protobuf:"bytes,1,opt,name=object,proto3" json:"object,omitempty"`
+	Object *Object `protobuf:"bytes,1,opt,name=object,proto3" json:"object,omitempty"`
+	// A member whose place in the object's queue to give.
+	WaiterUid     string `protobuf:"bytes,2,opt,name=waiter_uid,json=waiterUid,proto3" json:"waiter_uid,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1239,11 +1279,20 @@ func (x *GetClaimRequest) GetObject() *Object {
 	return nil
 }
 
+func (x *GetClaimRequest) GetWaiterUid() string {
+	if x != nil {
+		return x.WaiterUid
+	}
+	return ""
+}
+
 // GetClaimResponse carries its claim.
 type GetClaimResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The claim.
-	Claim         *Claim `protobuf:"bytes,1,opt,name=claim,proto3" json:"claim,omitempty"`
+	Claim *Claim `protobuf:"bytes,1,opt,name=claim,proto3" json:"claim,omitempty"`
+	// The place of waiter_uid in the queue, from 1. Unset if it does not wait.
+	Place         *int32 `protobuf:"varint,2,opt,name=place,proto3,oneof" json:"place,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1285,6 +1334,13 @@ func (x *GetClaimResponse) GetClaim() *Claim {
 	return nil
 }
 
+func (x *GetClaimResponse) GetPlace() int32 {
+	if x != nil && x.Place != nil {
+		return *x.Place
+	}
+	return 0
+}
+
 // ListClaimsRequest asks for one page of claims. An empty filter means any.
 type ListClaimsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1319,7 +1375,9 @@ type ListClaimsRequest struct {
 	// Only claims on this aspect.
 	Aspect string `protobuf:"bytes,15,opt,name=aspect,proto3" json:"aspect,omitempty"`
 	// Include claims on aspects. Without it or aspect, there are only those on plain objects.
-	WithAspects   bool `protobuf:"varint,16,opt,name=with_aspects,json=withAspects,proto3" json:"with_aspects,omitempty"`
+	WithAspects bool `protobuf:"varint,16,opt,name=with_aspects,json=withAspects,proto3" json:"with_aspects,omitempty"`
+	// Include claims on slots.
+	WithSlots     bool `protobuf:"varint,17,opt,name=with_slots,json=withSlots,proto3" json:"with_slots,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1466,6 +1524,13 @@ func (x *ListClaimsRequest) GetWithAspects() bool {
 	return false
 }
 
+func (x *ListClaimsRequest) GetWithSlots() bool {
+	if x != nil {
+		return x.WithSlots
+	}
+	return false
+}
+
 // ListClaimsResponse is one page of claims.
 type ListClaimsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1560,7 +1625,9 @@ type WatchClaimsRequest struct {
 	// Only claims on this aspect.
 	Aspect string `protobuf:"bytes,17,opt,name=aspect,proto3" json:"aspect,omitempty"`
 	// Include claims on aspects. Without it or aspect, there are only those on plain objects.
-	WithAspects   bool `protobuf:"varint,18,opt,name=with_aspects,json=withAspects,proto3" json:"with_aspects,omitempty"`
+	WithAspects bool `protobuf:"varint,18,opt,name=with_aspects,json=withAspects,proto3" json:"with_aspects,omitempty"`
+	// Include claims on slots.
+	WithSlots     bool `protobuf:"varint,19,opt,name=with_slots,json=withSlots,proto3" json:"with_slots,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1717,6 +1784,13 @@ func (x *WatchClaimsRequest) GetAspect() string {
 func (x *WatchClaimsRequest) GetWithAspects() bool {
 	if x != nil {
 		return x.WithAspects
+	}
+	return false
+}
+
+func (x *WatchClaimsRequest) GetWithSlots() bool {
+	if x != nil {
+		return x.WithSlots
 	}
 	return false
 }
@@ -1958,7 +2032,11 @@ type BatchAcquireRequest_Item struct {
 	// Keep the claim with the member that has the agent's other claims with this key.
 	ShardKey string `protobuf:"bytes,7,opt,name=shard_key,json=shardKey,proto3" json:"shard_key,omitempty"`
 	// What the claim counts for in a share.
-	Weight        int32 `protobuf:"varint,8,opt,name=weight,proto3" json:"weight,omitempty"`
+	Weight int32 `protobuf:"varint,8,opt,name=weight,proto3" json:"weight,omitempty"`
+	// Ask for one of the object's slots. Refused in an atomic batch.
+	Slots int32 `protobuf:"varint,9,opt,name=slots,proto3" json:"slots,omitempty"`
+	// Make the claim sticky, and free it once it has been RESERVED for this long.
+	ReserveFor    *durationpb.Duration `protobuf:"bytes,10,opt,name=reserve_for,json=reserveFor,proto3" json:"reserve_for,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2047,6 +2125,20 @@ func (x *BatchAcquireRequest_Item) GetWeight() int32 {
 		return x.Weight
 	}
 	return 0
+}
+
+func (x *BatchAcquireRequest_Item) GetSlots() int32 {
+	if x != nil {
+		return x.Slots
+	}
+	return 0
+}
+
+func (x *BatchAcquireRequest_Item) GetReserveFor() *durationpb.Duration {
+	if x != nil {
+		return x.ReserveFor
+	}
+	return nil
 }
 
 // Result is what came of one item.
@@ -2346,7 +2438,7 @@ var File_tenure_v1_claim_service_proto protoreflect.FileDescriptor
 
 const file_tenure_v1_claim_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1dtenure/v1/claim_service.proto\x12\ttenure.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x15tenure/v1/claim.proto\x1a\x15tenure/v1/error.proto\x1a\x16tenure/v1/member.proto\x1a\x16tenure/v1/object.proto\x1a\x16tenure/v1/policy.proto\"\xd5\x02\n" +
+	"\x1dtenure/v1/claim_service.proto\x12\ttenure.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x15tenure/v1/claim.proto\x1a\x15tenure/v1/error.proto\x1a\x16tenure/v1/member.proto\x1a\x16tenure/v1/object.proto\x1a\x16tenure/v1/policy.proto\"\xbf\x03\n" +
 	"\x0eAcquireRequest\x12\x1d\n" +
 	"\n" +
 	"member_uid\x18\x01 \x01(\tR\tmemberUid\x12)\n" +
@@ -2359,16 +2451,20 @@ const file_tenure_v1_claim_service_proto_rawDesc = "" +
 	"\apreempt\x18\b \x01(\bR\apreempt\x12\x1b\n" +
 	"\tshard_key\x18\t \x01(\tR\bshardKey\x12\x16\n" +
 	"\x06weight\x18\n" +
-	" \x01(\x05R\x06weight\"9\n" +
+	" \x01(\x05R\x06weight\x12\x14\n" +
+	"\x05slots\x18\v \x01(\x05R\x05slots\x12:\n" +
+	"\vreserve_for\x18\f \x01(\v2\x19.google.protobuf.DurationR\n" +
+	"reserveFor\x12\x16\n" +
+	"\x06ticket\x18\r \x01(\tR\x06ticket\"9\n" +
 	"\x0fAcquireResponse\x12&\n" +
-	"\x05claim\x18\x01 \x01(\v2\x10.tenure.v1.ClaimR\x05claim\"\xc4\x03\n" +
+	"\x05claim\x18\x01 \x01(\v2\x10.tenure.v1.ClaimR\x05claim\"\x96\x04\n" +
 	"\x13BatchAcquireRequest\x12\x1d\n" +
 	"\n" +
 	"member_uid\x18\x01 \x01(\tR\tmemberUid\x12\x16\n" +
 	"\x06atomic\x18\x02 \x01(\bR\x06atomic\x129\n" +
 	"\x05items\x18\x03 \x03(\v2#.tenure.v1.BatchAcquireRequest.ItemR\x05items\x12\x14\n" +
 	"\x05brief\x18\x04 \x01(\bR\x05brief\x12%\n" +
-	"\x0enumber_configs\x18\x05 \x01(\bR\rnumberConfigs\x1a\xfd\x01\n" +
+	"\x0enumber_configs\x18\x05 \x01(\bR\rnumberConfigs\x1a\xcf\x02\n" +
 	"\x04Item\x12)\n" +
 	"\x06object\x18\x01 \x01(\v2\x11.tenure.v1.ObjectR\x06object\x12\x16\n" +
 	"\x06sticky\x18\x02 \x01(\bR\x06sticky\x12\x16\n" +
@@ -2377,7 +2473,11 @@ const file_tenure_v1_claim_service_proto_rawDesc = "" +
 	"\x06config\x18\x05 \x01(\v2\x17.google.protobuf.StructR\x06config\x12\x18\n" +
 	"\apreempt\x18\x06 \x01(\bR\apreempt\x12\x1b\n" +
 	"\tshard_key\x18\a \x01(\tR\bshardKey\x12\x16\n" +
-	"\x06weight\x18\b \x01(\x05R\x06weight\"\xc0\x01\n" +
+	"\x06weight\x18\b \x01(\x05R\x06weight\x12\x14\n" +
+	"\x05slots\x18\t \x01(\x05R\x05slots\x12:\n" +
+	"\vreserve_for\x18\n" +
+	" \x01(\v2\x19.google.protobuf.DurationR\n" +
+	"reserveFor\"\xc0\x01\n" +
 	"\x14BatchAcquireResponse\x12@\n" +
 	"\aresults\x18\x01 \x03(\v2&.tenure.v1.BatchAcquireResponse.ResultR\aresults\x1af\n" +
 	"\x06Result\x12(\n" +
@@ -2405,7 +2505,7 @@ const file_tenure_v1_claim_service_proto_rawDesc = "" +
 	"\x06Result\x12\x1c\n" +
 	"\breleased\x18\x01 \x01(\bH\x00R\breleased\x12(\n" +
 	"\x05error\x18\x02 \x01(\v2\x10.tenure.v1.ErrorH\x00R\x05errorB\b\n" +
-	"\x06result\"\xd3\x02\n" +
+	"\x06result\"\x8f\x03\n" +
 	"\x12UpdateClaimRequest\x12\x1d\n" +
 	"\n" +
 	"member_uid\x18\x01 \x01(\tR\tmemberUid\x12)\n" +
@@ -2415,7 +2515,9 @@ const file_tenure_v1_claim_service_proto_rawDesc = "" +
 	"\bpriority\x18\x05 \x01(\x05H\x00R\bpriority\x88\x01\x01\x12\x1b\n" +
 	"\x06sticky\x18\x06 \x01(\bH\x01R\x06sticky\x88\x01\x01\x12 \n" +
 	"\tshard_key\x18\a \x01(\tH\x02R\bshardKey\x88\x01\x01\x12\x1b\n" +
-	"\x06weight\x18\b \x01(\x05H\x03R\x06weight\x88\x01\x01B\v\n" +
+	"\x06weight\x18\b \x01(\x05H\x03R\x06weight\x88\x01\x01\x12:\n" +
+	"\vreserve_for\x18\t \x01(\v2\x19.google.protobuf.DurationR\n" +
+	"reserveForB\v\n" +
 	"\t_priorityB\t\n" +
 	"\a_stickyB\f\n" +
 	"\n" +
@@ -2448,11 +2550,15 @@ const file_tenure_v1_claim_service_proto_rawDesc = "" +
 	"\x06object\x18\x01 \x01(\v2\x11.tenure.v1.ObjectR\x06object\x12\x14\n" +
 	"\x05token\x18\x02 \x01(\x03R\x05token\"*\n" +
 	"\x12CheckTokenResponse\x12\x14\n" +
-	"\x05valid\x18\x01 \x01(\bR\x05valid\"<\n" +
+	"\x05valid\x18\x01 \x01(\bR\x05valid\"[\n" +
 	"\x0fGetClaimRequest\x12)\n" +
-	"\x06object\x18\x01 \x01(\v2\x11.tenure.v1.ObjectR\x06object\":\n" +
+	"\x06object\x18\x01 \x01(\v2\x11.tenure.v1.ObjectR\x06object\x12\x1d\n" +
+	"\n" +
+	"waiter_uid\x18\x02 \x01(\tR\twaiterUid\"_\n" +
 	"\x10GetClaimResponse\x12&\n" +
-	"\x05claim\x18\x01 \x01(\v2\x10.tenure.v1.ClaimR\x05claim\"\xad\x04\n" +
+	"\x05claim\x18\x01 \x01(\v2\x10.tenure.v1.ClaimR\x05claim\x12\x19\n" +
+	"\x05place\x18\x02 \x01(\x05H\x00R\x05place\x88\x01\x01B\b\n" +
+	"\x06_place\"\xcc\x04\n" +
 	"\x11ListClaimsRequest\x12\x14\n" +
 	"\x05agent\x18\x01 \x01(\tR\x05agent\x12\x1d\n" +
 	"\n" +
@@ -2472,13 +2578,15 @@ const file_tenure_v1_claim_service_proto_rawDesc = "" +
 	"\rname_contains\x18\r \x01(\tR\fnameContains\x12\x1f\n" +
 	"\breported\x18\x0e \x01(\bH\x01R\breported\x88\x01\x01\x12\x16\n" +
 	"\x06aspect\x18\x0f \x01(\tR\x06aspect\x12!\n" +
-	"\fwith_aspects\x18\x10 \x01(\bR\vwithAspectsB\n" +
+	"\fwith_aspects\x18\x10 \x01(\bR\vwithAspects\x12\x1d\n" +
+	"\n" +
+	"with_slots\x18\x11 \x01(\bR\twithSlotsB\n" +
 	"\n" +
 	"\b_pendingB\v\n" +
 	"\t_reported\"f\n" +
 	"\x12ListClaimsResponse\x12(\n" +
 	"\x06claims\x18\x01 \x03(\v2\x10.tenure.v1.ClaimR\x06claims\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xe8\x04\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\x87\x05\n" +
 	"\x12WatchClaimsRequest\x12\x14\n" +
 	"\x05agent\x18\x01 \x01(\tR\x05agent\x12\x1d\n" +
 	"\n" +
@@ -2500,7 +2608,9 @@ const file_tenure_v1_claim_service_proto_rawDesc = "" +
 	"\vwith_member\x18\x10 \x01(\bR\n" +
 	"withMember\x12\x16\n" +
 	"\x06aspect\x18\x11 \x01(\tR\x06aspect\x12!\n" +
-	"\fwith_aspects\x18\x12 \x01(\bR\vwithAspectsB\n" +
+	"\fwith_aspects\x18\x12 \x01(\bR\vwithAspects\x12\x1d\n" +
+	"\n" +
+	"with_slots\x18\x13 \x01(\bR\twithSlotsB\n" +
 	"\n" +
 	"\b_pendingB\v\n" +
 	"\t_reported\"\x87\x03\n" +
@@ -2606,74 +2716,77 @@ var file_tenure_v1_claim_service_proto_depIdxs = []int32{
 	32, // 0: tenure.v1.AcquireRequest.object:type_name -> tenure.v1.Object
 	33, // 1: tenure.v1.AcquireRequest.config:type_name -> google.protobuf.Struct
 	34, // 2: tenure.v1.AcquireRequest.wait:type_name -> google.protobuf.Duration
-	35, // 3: tenure.v1.AcquireResponse.claim:type_name -> tenure.v1.Claim
-	27, // 4: tenure.v1.BatchAcquireRequest.items:type_name -> tenure.v1.BatchAcquireRequest.Item
-	28, // 5: tenure.v1.BatchAcquireResponse.results:type_name -> tenure.v1.BatchAcquireResponse.Result
-	32, // 6: tenure.v1.ReleaseRequest.object:type_name -> tenure.v1.Object
-	29, // 7: tenure.v1.BatchReleaseRequest.items:type_name -> tenure.v1.BatchReleaseRequest.Item
-	30, // 8: tenure.v1.BatchReleaseResponse.results:type_name -> tenure.v1.BatchReleaseResponse.Result
-	32, // 9: tenure.v1.UpdateClaimRequest.object:type_name -> tenure.v1.Object
-	33, // 10: tenure.v1.UpdateClaimRequest.config:type_name -> google.protobuf.Struct
-	35, // 11: tenure.v1.UpdateClaimResponse.claim:type_name -> tenure.v1.Claim
-	32, // 12: tenure.v1.CancelPreemptionRequest.object:type_name -> tenure.v1.Object
-	35, // 13: tenure.v1.CancelPreemptionResponse.claim:type_name -> tenure.v1.Claim
-	32, // 14: tenure.v1.TransferRequest.object:type_name -> tenure.v1.Object
-	35, // 15: tenure.v1.TransferResponse.claim:type_name -> tenure.v1.Claim
-	32, // 16: tenure.v1.RevokeRequest.object:type_name -> tenure.v1.Object
-	35, // 17: tenure.v1.RevokeResponse.claim:type_name -> tenure.v1.Claim
-	32, // 18: tenure.v1.CheckTokenRequest.object:type_name -> tenure.v1.Object
-	32, // 19: tenure.v1.GetClaimRequest.object:type_name -> tenure.v1.Object
-	35, // 20: tenure.v1.GetClaimResponse.claim:type_name -> tenure.v1.Claim
-	36, // 21: tenure.v1.ListClaimsRequest.state:type_name -> tenure.v1.Claim.State
-	37, // 22: tenure.v1.ListClaimsRequest.reason:type_name -> tenure.v1.Claim.Reason
-	38, // 23: tenure.v1.ListClaimsRequest.policy:type_name -> tenure.v1.PolicyName
-	35, // 24: tenure.v1.ListClaimsResponse.claims:type_name -> tenure.v1.Claim
-	36, // 25: tenure.v1.WatchClaimsRequest.state:type_name -> tenure.v1.Claim.State
-	37, // 26: tenure.v1.WatchClaimsRequest.reason:type_name -> tenure.v1.Claim.Reason
-	38, // 27: tenure.v1.WatchClaimsRequest.policy:type_name -> tenure.v1.PolicyName
-	31, // 28: tenure.v1.WatchClaimsResponse.events:type_name -> tenure.v1.WatchClaimsResponse.Event
-	39, // 29: tenure.v1.WatchClaimsResponse.member:type_name -> tenure.v1.WatchMembersResponse.Event
-	32, // 30: tenure.v1.ListConflictsRequest.object:type_name -> tenure.v1.Object
-	40, // 31: tenure.v1.ListConflictsResponse.conflicts:type_name -> tenure.v1.Conflict
-	32, // 32: tenure.v1.BatchAcquireRequest.Item.object:type_name -> tenure.v1.Object
-	33, // 33: tenure.v1.BatchAcquireRequest.Item.config:type_name -> google.protobuf.Struct
-	35, // 34: tenure.v1.BatchAcquireResponse.Result.claim:type_name -> tenure.v1.Claim
-	41, // 35: tenure.v1.BatchAcquireResponse.Result.error:type_name -> tenure.v1.Error
-	32, // 36: tenure.v1.BatchReleaseRequest.Item.object:type_name -> tenure.v1.Object
-	41, // 37: tenure.v1.BatchReleaseResponse.Result.error:type_name -> tenure.v1.Error
-	0,  // 38: tenure.v1.WatchClaimsResponse.Event.type:type_name -> tenure.v1.WatchClaimsResponse.Event.Type
-	35, // 39: tenure.v1.WatchClaimsResponse.Event.claim:type_name -> tenure.v1.Claim
-	1,  // 40: tenure.v1.ClaimService.Acquire:input_type -> tenure.v1.AcquireRequest
-	3,  // 41: tenure.v1.ClaimService.BatchAcquire:input_type -> tenure.v1.BatchAcquireRequest
-	5,  // 42: tenure.v1.ClaimService.Release:input_type -> tenure.v1.ReleaseRequest
-	7,  // 43: tenure.v1.ClaimService.BatchRelease:input_type -> tenure.v1.BatchReleaseRequest
-	9,  // 44: tenure.v1.ClaimService.UpdateClaim:input_type -> tenure.v1.UpdateClaimRequest
-	11, // 45: tenure.v1.ClaimService.CancelPreemption:input_type -> tenure.v1.CancelPreemptionRequest
-	13, // 46: tenure.v1.ClaimService.Transfer:input_type -> tenure.v1.TransferRequest
-	15, // 47: tenure.v1.ClaimService.Revoke:input_type -> tenure.v1.RevokeRequest
-	17, // 48: tenure.v1.ClaimService.CheckToken:input_type -> tenure.v1.CheckTokenRequest
-	19, // 49: tenure.v1.ClaimService.GetClaim:input_type -> tenure.v1.GetClaimRequest
-	21, // 50: tenure.v1.ClaimService.ListClaims:input_type -> tenure.v1.ListClaimsRequest
-	23, // 51: tenure.v1.ClaimService.WatchClaims:input_type -> tenure.v1.WatchClaimsRequest
-	25, // 52: tenure.v1.ClaimService.ListConflicts:input_type -> tenure.v1.ListConflictsRequest
-	2,  // 53: tenure.v1.ClaimService.Acquire:output_type -> tenure.v1.AcquireResponse
-	4,  // 54: tenure.v1.ClaimService.BatchAcquire:output_type -> tenure.v1.BatchAcquireResponse
-	6,  // 55: tenure.v1.ClaimService.Release:output_type -> tenure.v1.ReleaseResponse
-	8,  // 56: tenure.v1.ClaimService.BatchRelease:output_type -> tenure.v1.BatchReleaseResponse
-	10, // 57: tenure.v1.ClaimService.UpdateClaim:output_type -> tenure.v1.UpdateClaimResponse
-	12, // 58: tenure.v1.ClaimService.CancelPreemption:output_type -> tenure.v1.CancelPreemptionResponse
-	14, // 59: tenure.v1.ClaimService.Transfer:output_type -> tenure.v1.TransferResponse
-	16, // 60: tenure.v1.ClaimService.Revoke:output_type -> tenure.v1.RevokeResponse
-	18, // 61: tenure.v1.ClaimService.CheckToken:output_type -> tenure.v1.CheckTokenResponse
-	20, // 62: tenure.v1.ClaimService.GetClaim:output_type -> tenure.v1.GetClaimResponse
-	22, // 63: tenure.v1.ClaimService.ListClaims:output_type -> tenure.v1.ListClaimsResponse
-	24, // 64: tenure.v1.ClaimService.WatchClaims:output_type -> tenure.v1.WatchClaimsResponse
-	26, // 65: tenure.v1.ClaimService.ListConflicts:output_type -> tenure.v1.ListConflictsResponse
-	53, // [53:66] is the sub-list for method output_type
-	40, // [40:53] is the sub-list for method input_type
-	40, // [40:40] is the sub-list for extension type_name
-	40, // [40:40] is the sub-list for extension extendee
-	0,  // [0:40] is the sub-list for field type_name
+	34, // 3: tenure.v1.AcquireRequest.reserve_for:type_name -> google.protobuf.Duration
+	35, // 4: tenure.v1.AcquireResponse.claim:type_name -> tenure.v1.Claim
+	27, // 5: tenure.v1.BatchAcquireRequest.items:type_name -> tenure.v1.BatchAcquireRequest.Item
+	28, // 6: tenure.v1.BatchAcquireResponse.results:type_name -> tenure.v1.BatchAcquireResponse.Result
+	32, // 7: tenure.v1.ReleaseRequest.object:type_name -> tenure.v1.Object
+	29, // 8: tenure.v1.BatchReleaseRequest.items:type_name -> tenure.v1.BatchReleaseRequest.Item
+	30, // 9: tenure.v1.BatchReleaseResponse.results:type_name -> tenure.v1.BatchReleaseResponse.Result
+	32, // 10: tenure.v1.UpdateClaimRequest.object:type_name -> tenure.v1.Object
+	33, // 11: tenure.v1.UpdateClaimRequest.config:type_name -> google.protobuf.Struct
+	34, // 12: tenure.v1.UpdateClaimRequest.reserve_for:type_name -> google.protobuf.Duration
+	35, // 13: tenure.v1.UpdateClaimResponse.claim:type_name -> tenure.v1.Claim
+	32, // 14: tenure.v1.CancelPreemptionRequest.object:type_name -> tenure.v1.Object
+	35, // 15: tenure.v1.CancelPreemptionResponse.claim:type_name -> tenure.v1.Claim
+	32, // 16: tenure.v1.TransferRequest.object:type_name -> tenure.v1.Object
+	35, // 17: tenure.v1.TransferResponse.claim:type_name -> tenure.v1.Claim
+	32, // 18: tenure.v1.RevokeRequest.object:type_name -> tenure.v1.Object
+	35, // 19: tenure.v1.RevokeResponse.claim:type_name -> tenure.v1.Claim
+	32, // 20: tenure.v1.CheckTokenRequest.object:type_name -> tenure.v1.Object
+	32, // 21: tenure.v1.GetClaimRequest.object:type_name -> tenure.v1.Object
+	35, // 22: tenure.v1.GetClaimResponse.claim:type_name -> tenure.v1.Claim
+	36, // 23: tenure.v1.ListClaimsRequest.state:type_name -> tenure.v1.Claim.State
+	37, // 24: tenure.v1.ListClaimsRequest.reason:type_name -> tenure.v1.Claim.Reason
+	38, // 25: tenure.v1.ListClaimsRequest.policy:type_name -> tenure.v1.PolicyName
+	35, // 26: tenure.v1.ListClaimsResponse.claims:type_name -> tenure.v1.Claim
+	36, // 27: tenure.v1.WatchClaimsRequest.state:type_name -> tenure.v1.Claim.State
+	37, // 28: tenure.v1.WatchClaimsRequest.reason:type_name -> tenure.v1.Claim.Reason
+	38, // 29: tenure.v1.WatchClaimsRequest.policy:type_name -> tenure.v1.PolicyName
+	31, // 30: tenure.v1.WatchClaimsResponse.events:type_name -> tenure.v1.WatchClaimsResponse.Event
+	39, // 31: tenure.v1.WatchClaimsResponse.member:type_name -> tenure.v1.WatchMembersResponse.Event
+	32, // 32: tenure.v1.ListConflictsRequest.object:type_name -> tenure.v1.Object
+	40, // 33: tenure.v1.ListConflictsResponse.conflicts:type_name -> tenure.v1.Conflict
+	32, // 34: tenure.v1.BatchAcquireRequest.Item.object:type_name -> tenure.v1.Object
+	33, // 35: tenure.v1.BatchAcquireRequest.Item.config:type_name -> google.protobuf.Struct
+	34, // 36: tenure.v1.BatchAcquireRequest.Item.reserve_for:type_name -> google.protobuf.Duration
+	35, // 37: tenure.v1.BatchAcquireResponse.Result.claim:type_name -> tenure.v1.Claim
+	41, // 38: tenure.v1.BatchAcquireResponse.Result.error:type_name -> tenure.v1.Error
+	32, // 39: tenure.v1.BatchReleaseRequest.Item.object:type_name -> tenure.v1.Object
+	41, // 40: tenure.v1.BatchReleaseResponse.Result.error:type_name -> tenure.v1.Error
+	0,  // 41: tenure.v1.WatchClaimsResponse.Event.type:type_name -> tenure.v1.WatchClaimsResponse.Event.Type
+	35, // 42: tenure.v1.WatchClaimsResponse.Event.claim:type_name -> tenure.v1.Claim
+	1,  // 43: tenure.v1.ClaimService.Acquire:input_type -> tenure.v1.AcquireRequest
+	3,  // 44: tenure.v1.ClaimService.BatchAcquire:input_type -> tenure.v1.BatchAcquireRequest
+	5,  // 45: tenure.v1.ClaimService.Release:input_type -> tenure.v1.ReleaseRequest
+	7,  // 46: tenure.v1.ClaimService.BatchRelease:input_type -> tenure.v1.BatchReleaseRequest
+	9,  // 47: tenure.v1.ClaimService.UpdateClaim:input_type -> tenure.v1.UpdateClaimRequest
+	11, // 48: tenure.v1.ClaimService.CancelPreemption:input_type -> tenure.v1.CancelPreemptionRequest
+	13, // 49: tenure.v1.ClaimService.Transfer:input_type -> tenure.v1.TransferRequest
+	15, // 50: tenure.v1.ClaimService.Revoke:input_type -> tenure.v1.RevokeRequest
+	17, // 51: tenure.v1.ClaimService.CheckToken:input_type -> tenure.v1.CheckTokenRequest
+	19, // 52: tenure.v1.ClaimService.GetClaim:input_type -> tenure.v1.GetClaimRequest
+	21, // 53: tenure.v1.ClaimService.ListClaims:input_type -> tenure.v1.ListClaimsRequest
+	23, // 54: tenure.v1.ClaimService.WatchClaims:input_type -> tenure.v1.WatchClaimsRequest
+	25, // 55: tenure.v1.ClaimService.ListConflicts:input_type -> tenure.v1.ListConflictsRequest
+	2,  // 56: tenure.v1.ClaimService.Acquire:output_type -> tenure.v1.AcquireResponse
+	4,  // 57: tenure.v1.ClaimService.BatchAcquire:output_type -> tenure.v1.BatchAcquireResponse
+	6,  // 58: tenure.v1.ClaimService.Release:output_type -> tenure.v1.ReleaseResponse
+	8,  // 59: tenure.v1.ClaimService.BatchRelease:output_type -> tenure.v1.BatchReleaseResponse
+	10, // 60: tenure.v1.ClaimService.UpdateClaim:output_type -> tenure.v1.UpdateClaimResponse
+	12, // 61: tenure.v1.ClaimService.CancelPreemption:output_type -> tenure.v1.CancelPreemptionResponse
+	14, // 62: tenure.v1.ClaimService.Transfer:output_type -> tenure.v1.TransferResponse
+	16, // 63: tenure.v1.ClaimService.Revoke:output_type -> tenure.v1.RevokeResponse
+	18, // 64: tenure.v1.ClaimService.CheckToken:output_type -> tenure.v1.CheckTokenResponse
+	20, // 65: tenure.v1.ClaimService.GetClaim:output_type -> tenure.v1.GetClaimResponse
+	22, // 66: tenure.v1.ClaimService.ListClaims:output_type -> tenure.v1.ListClaimsResponse
+	24, // 67: tenure.v1.ClaimService.WatchClaims:output_type -> tenure.v1.WatchClaimsResponse
+	26, // 68: tenure.v1.ClaimService.ListConflicts:output_type -> tenure.v1.ListConflictsResponse
+	56, // [56:69] is the sub-list for method output_type
+	43, // [43:56] is the sub-list for method input_type
+	43, // [43:43] is the sub-list for extension type_name
+	43, // [43:43] is the sub-list for extension extendee
+	0,  // [0:43] is the sub-list for field type_name
 }
 
 func init() { file_tenure_v1_claim_service_proto_init() }
@@ -2687,6 +2800,7 @@ func file_tenure_v1_claim_service_proto_init() {
 	file_tenure_v1_object_proto_init()
 	file_tenure_v1_policy_proto_init()
 	file_tenure_v1_claim_service_proto_msgTypes[8].OneofWrappers = []any{}
+	file_tenure_v1_claim_service_proto_msgTypes[19].OneofWrappers = []any{}
 	file_tenure_v1_claim_service_proto_msgTypes[20].OneofWrappers = []any{}
 	file_tenure_v1_claim_service_proto_msgTypes[22].OneofWrappers = []any{}
 	file_tenure_v1_claim_service_proto_msgTypes[27].OneofWrappers = []any{

@@ -576,7 +576,7 @@ type RegisterResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The member. Its lease lasts for at least its ttl from when the request was sent.
 	Member *Member `protobuf:"bytes,1,opt,name=member,proto3" json:"member,omitempty"`
-	// The version of the stored format, as in StoreStatus. Below 2, send no aspect, shard key or weight: a server may drop them.
+	// The version of the stored format, as in StoreStatus. Below 2, send no aspect, slot, shard key, weight or reserve_for: a server may drop them.
 	Format        int32 `protobuf:"varint,2,opt,name=format,proto3" json:"format,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

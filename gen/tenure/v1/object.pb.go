@@ -35,7 +35,9 @@ type Object struct {
 	// The name: any printable text without white space at either end. Required.
 	Name string `protobuf:"bytes,5,opt,name=name,proto3" json:"name,omitempty"`
 	// One side of the object that is claimed by itself, such as "backup": a lower-case DNS label. Unset for the plain object.
-	Aspect        *string `protobuf:"bytes,6,opt,name=aspect,proto3,oneof" json:"aspect,omitempty"`
+	Aspect *string `protobuf:"bytes,6,opt,name=aspect,proto3,oneof" json:"aspect,omitempty"`
+	// One of the object's slots, from 1, as the reply to an acquire with slots names it. Unset for the object itself.
+	Slot          *int32 `protobuf:"varint,7,opt,name=slot,proto3,oneof" json:"slot,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -112,19 +114,28 @@ func (x *Object) GetAspect() string {
 	return ""
 }
 
+func (x *Object) GetSlot() int32 {
+	if x != nil && x.Slot != nil {
+		return *x.Slot
+	}
+	return 0
+}
+
 var File_tenure_v1_object_proto protoreflect.FileDescriptor
 
 const file_tenure_v1_object_proto_rawDesc = "" +
 	"\n" +
-	"\x16tenure/v1/object.proto\x12\ttenure.v1\"\xa6\x01\n" +
+	"\x16tenure/v1/object.proto\x12\ttenure.v1\"\xc8\x01\n" +
 	"\x06Object\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x14\n" +
 	"\x05group\x18\x02 \x01(\tR\x05group\x12\x12\n" +
 	"\x04kind\x18\x03 \x01(\tR\x04kind\x12\x1c\n" +
 	"\tnamespace\x18\x04 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x05 \x01(\tR\x04name\x12\x1b\n" +
-	"\x06aspect\x18\x06 \x01(\tH\x00R\x06aspect\x88\x01\x01B\t\n" +
-	"\a_aspectB4Z2github.com/tenure-cp/tenure/gen/tenure/v1;tenurev1b\x06proto3"
+	"\x06aspect\x18\x06 \x01(\tH\x00R\x06aspect\x88\x01\x01\x12\x17\n" +
+	"\x04slot\x18\a \x01(\x05H\x01R\x04slot\x88\x01\x01B\t\n" +
+	"\a_aspectB\a\n" +
+	"\x05_slotB4Z2github.com/tenure-cp/tenure/gen/tenure/v1;tenurev1b\x06proto3"
 
 var (
 	file_tenure_v1_object_proto_rawDescOnce sync.Once

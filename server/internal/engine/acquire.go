@@ -9,7 +9,6 @@ import (
 	"github.com/tenure-cp/tenure/server/internal/engine/decide"
 	"github.com/tenure-cp/tenure/server/internal/engine/present"
 	"github.com/tenure-cp/tenure/server/internal/engine/read"
-	"github.com/tenure-cp/tenure/server/internal/limit"
 	"github.com/tenure-cp/tenure/server/internal/rules"
 )
 
@@ -19,11 +18,30 @@ type Want struct {
 	Terms  rules.Terms
 }
 
+// decide is the rule for the object itself.
 func (w *Want) decide(tx *decide.Tx, r read.Record, uid string, now time.Time) (changed bool, err error) {
-	if err := rules.CheckClaimFormat(tx.Snapshot().Format(), w.Object, w.Terms.ShardKey != "", w.Terms.Weight != 0); err != nil {
+	if err := rules.CheckClaimFormat(tx.Snapshot().Format(), w.Object, w.Terms.NewTerms()); err != nil {
 		return false, err
 	}
+	// An agent's own members pass the rivals that wait for a RESERVED claim. No guard shows that one of them has joined behind those.
+	if r.State() == tenurev1.Claim_RESERVED && tx.Snapshot().QueueLength(w.Object) > 0 {
+		tx.RequireFresh()
+	}
 	return rules.Acquire(tx, r.Record, uid, w.Terms, now)
+}
+
+// step decides on the object, or on the slot of it that the member is to have.
+func (w *Want) step(tx *decide.Tx, uid string, now time.Time) (r read.Record, changed bool, err error) {
+	r = tx.Load(w.Object, now)
+	if w.Terms.Slots != 0 && rules.StoresQueues(tx.Snapshot().Format()) {
+		slot := r.Object
+		if slot.Slot, err = rules.ChooseSlot(tx, r.Record, uid, w.Terms, now); err != nil {
+			return r, false, err
+		}
+		r = tx.Load(slot, now)
+	}
+	changed, err = w.decide(tx, r, uid, now)
+	return r, changed, err
 }
 
 // Grant is what came of a [Want]: a claim or an error.
@@ -34,19 +52,12 @@ type Grant struct {
 
 // Acquire grants an object. While another has it, it waits for up to maxWait.
 func (e *Engine) Acquire(ctx context.Context, uid string, want Want, maxWait time.Duration) (*tenurev1.Claim, error) {
-	deadline := time.Now().Add(maxWait)
-	var wait rules.Wait
-	for {
-		result := e.acquire(ctx, uid, []Want{want})[0]
-		if result.Err == nil || !time.Now().Before(deadline) || !wait.Continues(result.Tx, result.Err, &want.Terms) {
-			e.countConflict(uid, result)
-			return claimOf(result)
-		}
-		// The refusal stands until something that it read changes, the waiter's own lease included.
-		if err := limit.StandAside(ctx, func() error { return e.hub.AwaitChange(ctx, result.Tx, deadline) }); err != nil {
-			return nil, err
-		}
+	if maxWait > 0 {
+		return e.Await(ctx, uid, want, Patience{MaxWait: maxWait})
 	}
+	result := e.acquire(ctx, uid, []Want{want})[0]
+	e.countConflict(uid, result)
+	return claimOf(result)
 }
 
 // Batch is a member's request for several objects.
@@ -63,13 +74,12 @@ func (e *Engine) AcquireEach(ctx context.Context, b Batch) []Grant {
 }
 
 func (e *Engine) acquire(ctx context.Context, uid string, wants []Want) []decide.Result {
-	return e.decider.Apply(ctx, len(wants), func(i int) api.Object { return wants[i].Object },
-		func(i int, tx *decide.Tx, r read.Record, now time.Time) (bool, error) {
-			return wants[i].decide(tx, r, uid, now)
-		})
+	return e.decider.Take(ctx, len(wants), func(i int, tx *decide.Tx, now time.Time) (read.Record, bool, error) {
+		return wants[i].step(tx, uid, now)
+	})
 }
 
-// AcquireAll grants several objects in one transaction, or gives each an error.
+// AcquireAll grants several objects in one transaction, or gives each an error. None may ask for a slot.
 func (e *Engine) AcquireAll(ctx context.Context, b Batch) ([]Grant, error) {
 	results, refused, err := e.decider.ApplyAll(ctx, len(b.Wants), func(i int) api.Object { return b.Wants[i].Object },
 		func(i int, tx *decide.Tx, r read.Record, now time.Time) (bool, error) {

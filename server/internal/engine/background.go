@@ -23,7 +23,7 @@ func (e *Engine) Rewrite(ctx context.Context, keys []store.Key) error {
 // Sweep removes the records that have been of no use since before cutoff.
 func (e *Engine) Sweep(ctx context.Context, keys []store.Key, cutoff time.Time) error {
 	return decide.FirstError(e.decider.Each(ctx, len(keys), func(i int, tx *decide.Tx, now time.Time) error {
-		if r := tx.Load(keys[i].Object(), now); r.Revision != 0 && rules.Sweepable(r.Record, cutoff) {
+		if r := tx.Load(keys[i].Object(), now); r.Revision != 0 && rules.Sweepable(r.Record, cutoff) && !rules.Anchors(tx, r.Object) {
 			tx.DeleteRecord(r.Key)
 		}
 		return nil

@@ -31,7 +31,8 @@ type Released struct {
 // Release ends several holds, each by itself.
 func (e *Engine) Release(ctx context.Context, uid string, holds []Hold) []Released {
 	results := e.decider.Apply(ctx, len(holds), func(i int) api.Object { return holds[i].Object },
-		func(i int, _ *decide.Tx, r read.Record, now time.Time) (bool, error) {
+		func(i int, tx *decide.Tx, r read.Record, now time.Time) (bool, error) {
+			tx.HandOnIfFree()
 			return rules.Release(r.Record, uid, holds[i].Token, holds[i].Disown, now), nil
 		})
 	out := make([]Released, len(results))
@@ -44,7 +45,7 @@ func (e *Engine) Release(ctx context.Context, uid string, holds []Hold) []Releas
 // Update changes the terms of a claim for its holder.
 func (e *Engine) Update(ctx context.Context, uid string, object api.Object, token int64, a rules.Amendment) (*tenurev1.Claim, error) {
 	return e.applyTo(ctx, object, func(tx *decide.Tx, r read.Record, now time.Time) (bool, error) {
-		if err := rules.CheckClaimFormat(tx.Snapshot().Format(), object, a.ShardKey != nil, a.Weight != nil); err != nil {
+		if err := rules.CheckClaimFormat(tx.Snapshot().Format(), object, a.NewTerms()); err != nil {
 			return false, err
 		}
 		return rules.Update(tx, r.Record, uid, token, a, now)
@@ -66,6 +67,15 @@ func (e *Engine) Get(ctx context.Context, object api.Object) (*tenurev1.Claim, e
 		}
 	}
 	return present.Claim(snapshot, e.records.WithoutUnstoredDrain(snapshot, r)), nil
+}
+
+// Place returns a member's place in an object's queue, from 1, or 0 if it does not wait.
+func (e *Engine) Place(ctx context.Context, object api.Object, uid string) (int32, error) {
+	snapshot, err := e.decider.Latest(ctx) // It follows a Get.
+	if err != nil {
+		return 0, err
+	}
+	return rules.PlaceOf(snapshot, object, uid), nil
 }
 
 // Check reports whether a live member holds an object with this token.

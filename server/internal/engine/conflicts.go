@@ -41,7 +41,7 @@ func (e *Engine) countConflict(uid string, result decide.Result) {
 	if !rules.IsConflict(refusal, member.GetAgent()) {
 		return
 	}
-	object := result.Record.Object
+	object := result.Record.Object.Whole()
 	key := store.ConflictKey(object, refusal.Agent, member.GetAgent(), refusal.Reason)
 	counts := &e.conflicts
 	counts.mu.Lock()

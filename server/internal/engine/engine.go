@@ -44,6 +44,7 @@ type Engine struct {
 	records   *read.Reader
 	decider   *decide.Decider
 	hub       *watch.Hub
+	queues    *watch.Queues
 	keeper    *keeper.Keeper
 	conflicts conflictCounts
 	following chan struct{} // has an item during a turn in FollowRoster
@@ -56,18 +57,20 @@ func New(cfg Config) *Engine {
 	}
 	records := &read.Reader{}
 	decider := &decide.Decider{Store: cfg.Store, Records: records, Quotas: cfg.Quotas, DrainTimedOut: cfg.DrainTimedOut}
+	hub := watch.NewHub()
 	return &Engine{
-		store: cfg.Store, log: cfg.Logger, records: records, decider: decider, hub: watch.NewHub(), keeper: keeper.New(decider, cfg.Logger),
-		following: make(chan struct{}, 1),
+		store: cfg.Store, log: cfg.Logger, records: records, decider: decider, hub: hub, queues: watch.NewQueues(hub, records),
+		keeper: keeper.New(decider, cfg.Logger), following: make(chan struct{}, 1),
 	}
 }
 
 // Run passes changes on to watches and waits until ctx ends, and then ends them.
-// Meanwhile it times leases, and stores the conflicts that it counts.
+// Meanwhile it times leases, sweeps the queues, and stores the conflicts that it counts.
 func (e *Engine) Run(ctx context.Context) error {
 	var keeping sync.WaitGroup
 	defer keeping.Wait()
 	keeping.Go(func() { e.keeper.Run(ctx) })
+	keeping.Go(func() { e.sweepWaiters(ctx) })
 	unsubscribe := e.store.Subscribe(e.hub.Update)
 	e.storeConflicts(ctx)
 	unsubscribe()

@@ -49,5 +49,5 @@ func (e *Engine) Cancel(ctx context.Context, uid string, object api.Object) (*te
 }
 
 func checkClaimEtag(tx *decide.Tx, r read.Record, given string) error {
-	return rules.CheckEtag(given, present.Etag(tx.Snapshot(), r.Revision), "the claim on "+r.Object.String())
+	return rules.CheckEtag(given, present.Etag(tx.Snapshot(), r.ChangedAt()), "the claim on "+r.Object.String())
 }

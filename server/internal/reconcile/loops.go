@@ -54,6 +54,11 @@ func (r *Reconciler) drain(ctx context.Context, s *store.Snapshot) error {
 	return inBatches(ctx, keysOf(s.Draining(), func(entry *store.Entry) bool { return entry.DrainOverdue(now) }), r.cfg.Engine.Rewrite)
 }
 
+// endReservations frees the claims that have been RESERVED for as long as they may.
+func (r *Reconciler) endReservations(ctx context.Context, s *store.Snapshot) error {
+	return inBatches(ctx, keysOf(s.OverdueReservations(time.Now()), nil), r.cfg.Engine.Rewrite)
+}
+
 // arrange pauses and activates members after what no call brings: the end of a
 // lease, of a freeze, or of the time that a member has to pause.
 func (r *Reconciler) arrange(ctx context.Context, s *store.Snapshot) error {
@@ -85,7 +90,8 @@ func (r *Reconciler) recordDeaths(ctx context.Context, s *store.Snapshot) error 
 func (r *Reconciler) sweep(ctx context.Context, s *store.Snapshot) error {
 	retention := rules.FreeClaimRetention(r.cfg.Store.Space(), r.cfg.HistoryRetention)
 	cutoff := time.Now().Add(-retention)
-	return inBatches(ctx, keysOf(s.UnownedBefore(cutoff), nil), func(ctx context.Context, keys []store.Key) error {
+	unneeded := func(entry *store.Entry) bool { return !rules.Anchors(s, entry.Key.Object()) }
+	return inBatches(ctx, keysOf(s.UnownedBefore(cutoff), unneeded), func(ctx context.Context, keys []store.Key) error {
 		return r.cfg.Engine.Sweep(ctx, keys, cutoff)
 	})
 }

@@ -77,19 +77,20 @@ type pass func(ctx context.Context, s *store.Snapshot) error
 func (r *Reconciler) lead(ctx context.Context) {
 	var wg sync.WaitGroup
 	for name, p := range map[string]pass{
-		"lapse":     onRosterChange(time.Minute, r.lapse),
-		"deaths":    onRosterChange(time.Minute, r.recordDeaths),
-		"fence":     r.cfg.Engine.Fence,
-		"format":    r.newFormatPass(),
-		"drain":     r.drain,
-		"arrange":   r.arrange,
-		"placement": r.newPlacementPass(),
-		"shard":     r.newShardPass(),
-		"rematch":   r.cfg.Engine.Rematch,
-		"configs":   every(time.Minute, r.cfg.Engine.SweepConfigs),
-		"space":     every(time.Second, r.newSpacePass()),
-		"sweep":     r.sweep,
-		"conflicts": every(time.Minute, r.expireConflicts),
+		"lapse":        onRosterChange(time.Minute, r.lapse),
+		"deaths":       onRosterChange(time.Minute, r.recordDeaths),
+		"fence":        r.cfg.Engine.Fence,
+		"format":       r.newFormatPass(),
+		"drain":        r.drain,
+		"reservations": r.endReservations,
+		"arrange":      r.arrange,
+		"placement":    r.newPlacementPass(),
+		"shard":        r.newShardPass(),
+		"rematch":      r.cfg.Engine.Rematch,
+		"configs":      every(time.Minute, r.cfg.Engine.SweepConfigs),
+		"space":        every(time.Second, r.newSpacePass()),
+		"sweep":        r.sweep,
+		"conflicts":    every(time.Minute, r.expireConflicts),
 	} {
 		wg.Go(func() { r.loop(ctx, name, p) })
 	}

@@ -33,12 +33,13 @@ type review struct {
 	roster    store.RosterVersion
 	placement *storev1.Placement
 	claims    store.SharingVersion
+	slots     int64 // a claim may be waiting for its slots to end
 }
 
 // outdates reports whether there may be work that there was not at an earlier review.
 func (r review) outdates(last review) bool {
 	return r.format != last.format || r.roster != last.roster || r.placement != last.placement ||
-		placement.WaitEnds(r.placement, last.at, r.at) || r.claims != last.claims && r.at.Sub(last.at) >= reviewInterval
+		placement.WaitEnds(r.placement, last.at, r.at) || (r.claims != last.claims || r.slots != last.slots) && r.at.Sub(last.at) >= reviewInterval
 }
 
 // whenSharesChange returns a pass that does work for each SHARDED agent that has changed since that last succeeded.
@@ -49,7 +50,10 @@ func whenSharesChange(work func(ctx context.Context, s *store.Snapshot, agent st
 		reviews := map[string]review{}
 		for _, agent := range shardedAgents(s) {
 			reviews[agent] = done[agent]
-			now := review{at: time.Now(), format: s.Format(), roster: s.RosterVersion(agent), placement: s.Placement(agent), claims: s.SharingVersion(agent)}
+			now := review{
+				at: time.Now(), format: s.Format(), roster: s.RosterVersion(agent), placement: s.Placement(agent),
+				claims: s.SharingVersion(agent), slots: s.SlotRevision,
+			}
 			if !now.outdates(done[agent]) {
 				continue
 			}

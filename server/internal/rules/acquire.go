@@ -1,24 +1,31 @@
 package rules
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
 	"github.com/tenure-cp/tenure/api"
 	storev1 "github.com/tenure-cp/tenure/gen/tenure/store/v1"
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
-	"github.com/tenure-cp/tenure/store/storeinfo"
 )
 
 // Terms are what a member asks of a new claim.
 type Terms struct {
-	Sticky   bool
-	Source   string
-	Priority int32
-	Config   []byte // nil keeps the object's config
-	Preempt  bool
-	ShardKey string
-	Weight   int32 // 0 means 1
+	Sticky     bool
+	Source     string
+	Priority   int32
+	Config     []byte // nil keeps the object's config
+	Preempt    bool
+	ShardKey   string
+	Weight     int32 // 0 means 1
+	Slots      int32 // 0 asks for the object itself
+	ReserveFor int64 // in milliseconds; it comes with Sticky
+
+	// Waits says that the call may wait, and so ranks by its priority. Any other comes after all waiters.
+	Waits bool
+	// Arrival is the revision at which such a call first joined the queue, or 0.
+	Arrival int64
 }
 
 // Acquire grants a settled record to a member. The holder asking again changes
@@ -28,7 +35,7 @@ func Acquire(v View, r Record, uid string, terms Terms, now time.Time) (changed 
 	if err != nil {
 		return false, err
 	}
-	durable := terms.Sticky || terms.Source != "" || r.Agent == m.GetAgent() && !terms.Preempt && storeinfo.Durable(r.Summary())
+	durable := terms.Sticky || terms.Source != "" || r.Agent == m.GetAgent() && !terms.Preempt && (r.Sticky || r.Policy != nil)
 	if err := checkShardKey(v, m.GetAgent(), terms.ShardKey, durable); err != nil {
 		return false, err
 	}
@@ -36,8 +43,11 @@ func Acquire(v View, r Record, uid string, terms Terms, now time.Time) (changed 
 	if !holds && m.GetActivity() != tenurev1.Member_ACTIVE {
 		return false, paused(v, m, now)
 	}
+	if err := r.checkNoSlots(v); err != nil {
+		return false, err
+	}
 	if !holds && terms.Preempt && r.yieldsTo(uid, terms) {
-		if err := r.checkSource(terms); err != nil {
+		if err := cmp.Or(r.checkSource(terms), r.checkCanRunOut(terms.ReserveFor)); err != nil {
 			return false, err
 		}
 		changed = r.preempt(v, m, terms, now)
@@ -53,6 +63,9 @@ func Acquire(v View, r Record, uid string, terms Terms, now time.Time) (changed 
 	if err := r.checkSource(terms); err != nil {
 		return false, err
 	}
+	if terms.Source != "" && r.ReserveFor != 0 {
+		return false, api.Invalid("source", "cannot be given, because the claim on %s has \"reserveFor\"; update the claim to remove that first", r.Object)
+	}
 	if holds && terms.Preempt && r.Policy != nil && r.Drain == nil {
 		formerKey := r.ShardKey
 		r.Policy = nil // Nobody has to stop, so the grant goes on.
@@ -65,6 +78,9 @@ func Acquire(v View, r Record, uid string, terms Terms, now time.Time) (changed 
 		return r.recordSource(terms.Source), nil
 	}
 
+	if err := r.checkTurn(v, m, terms); err != nil {
+		return changed, err
+	}
 	if r.Agent == "" {
 		r.Agent = m.GetAgent()
 		r.setTerms(terms)
@@ -116,7 +132,7 @@ func mayHold(m *storev1.Member) bool {
 func (r Record) setTerms(terms Terms) {
 	r.Sticky = terms.Sticky || r.Source != ""
 	r.Priority = terms.Priority
-	r.ShardKey, r.Weight = terms.ShardKey, terms.Weight
+	r.ShardKey, r.Weight, r.ReserveFor = terms.ShardKey, terms.Weight, terms.ReserveFor
 	r.recordSource(terms.Source)
 	r.Inherited = r.Config != nil // left by an earlier owner
 	if terms.Config != nil {

@@ -79,7 +79,7 @@ func (r Record) endHold(reason tenurev1.Claim_Reason, now time.Time) {
 		r.Policy = nil
 		r.setTerms(Terms{
 			Sticky: p.GetSticky(), Source: p.GetSource(), Priority: p.GetPriority(), Config: p.Config,
-			ShardKey: p.GetShardKey(), Weight: p.GetWeight(),
+			ShardKey: p.GetShardKey(), Weight: p.GetWeight(), ReserveFor: p.GetReserveFor(),
 		})
 		r.giveTo(p.GetAgent(), p.GetMemberUid(), tenurev1.Claim_PREEMPTED, "", now)
 		r.next.askedBy = p.GetMemberUid()

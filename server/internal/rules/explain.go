@@ -11,7 +11,7 @@ import (
 
 // Explain says why each policy for a settled record's kind, or a similar one, has won or lost it. The winner comes first.
 func Explain(r Record) (candidates []*tenurev1.ExplainObjectResponse_Candidate) {
-	if r.Object.Aspect != "" {
+	if r.Object.Aspect != "" || r.Object.Slot != 0 {
 		return nil // Policies are about the plain object only.
 	}
 	e := explainer{Record: r, object: r.Object.Canonical()}

@@ -21,7 +21,7 @@ func (r Record) preempt(v View, m *storev1.Member, terms Terms, now time.Time) (
 	request := &storev1.Preemption{
 		MemberUid: m.GetUid(), Agent: m.GetAgent(), ActiveToken: m.GetActiveToken(),
 		Sticky: terms.Sticky, Source: terms.Source, Priority: terms.Priority, Config: terms.Config,
-		ShardKey: terms.ShardKey, Weight: terms.Weight,
+		ShardKey: terms.ShardKey, Weight: terms.Weight, ReserveFor: terms.ReserveFor,
 	}
 	if proto.Equal(request, r.Drain.GetPreemption()) {
 		return false
@@ -33,7 +33,7 @@ func (r Record) preempt(v View, m *storev1.Member, terms Terms, now time.Time) (
 // canStillGrant reports whether a request to preempt could still be granted.
 func (r Record) canStillGrant(v View, p *storev1.Preemption) bool {
 	m, live := v.Member(p.GetMemberUid())
-	return live && mayHold(m) && m.GetActiveToken() == p.GetActiveToken() && r.takesSource(p.GetSource())
+	return live && mayHold(m) && m.GetActiveToken() == p.GetActiveToken() && r.takesSource(p.GetSource()) && r.checkCanRunOut(p.GetReserveFor()) == nil
 }
 
 // Cancel withdraws a member's request to preempt. The drain goes on, since the

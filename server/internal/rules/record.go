@@ -7,6 +7,7 @@
 package rules
 
 import (
+	"iter"
 	"time"
 
 	"github.com/tenure-cp/tenure/api"
@@ -33,6 +34,10 @@ type View interface {
 	Placement(agent string) *storev1.Placement
 	// KeyHolders returns the members, live or not, that are stored as holding an agent's other claims with a shard key.
 	KeyHolders(agent, shardKey string, except api.Object) (uids []string)
+	// Queue yields the calls that are stored as waiting for an object, from the front. An empty agent means any.
+	Queue(object api.Object, agent string) iter.Seq[storeinfo.Waiter]
+	// Slots yields the slots of an object that are stored as having an owner.
+	Slots(object api.Object) iter.Seq[storeinfo.Slot]
 	// OnHold reports whether a restore hold is in force, because members from before the restore may still be working.
 	OnHold() bool
 }
@@ -105,6 +110,7 @@ func (r Record) heldBy(uid string, token int64) bool { return r.HolderUid == uid
 // grant makes m the holder. The token is left zero, which stands for the revision that stores it.
 func (r Record) grant(m *storev1.Member, reason tenurev1.Claim_Reason, now time.Time) {
 	r.Agent, r.HolderUid, r.HolderName, r.Token = m.GetAgent(), m.GetUid(), m.GetName(), 0
+	r.Reservation = nil
 	if r.next.inHistory {
 		r.History[len(r.History)-1].MemberName = m.GetName()
 	} else {
@@ -116,17 +122,18 @@ func (r Record) grant(m *storev1.Member, reason tenurev1.Claim_Reason, now time.
 // drop takes the object from its holder, and from its owner too unless the claim is sticky or a policy's.
 func (r Record) drop(reason tenurev1.Claim_Reason, actor string, now time.Time) {
 	r.addHistory(reason, actor, now)
-	r.HolderUid, r.HolderName, r.Token = "", "", 0
+	r.HolderUid, r.HolderName, r.Token, r.Reservation = "", "", 0, nil
 	*r.next = handover{}
 	if !r.Sticky && r.Policy == nil {
 		r.Agent, r.Source, r.Priority = "", "", 0
-		r.ShardKey, r.Weight = "", 0
+		r.ShardKey, r.Weight, r.ReserveFor = "", 0, 0
 	}
 }
 
 // giveTo gives the object to an agent, and reserves it for one of its members if nextHolderUID is set.
 func (r Record) giveTo(agent, nextHolderUID string, reason tenurev1.Claim_Reason, actor string, now time.Time) {
 	r.Agent, r.HolderUid, r.HolderName, r.Token = agent, "", "", 0
+	r.Reservation = nil
 	r.addHistory(reason, actor, now)
 	*r.next = handover{nextHolderUID: nextHolderUID, inHistory: true}
 }

@@ -51,7 +51,7 @@ func Place(v View, r Record, now time.Time) (granted bool) {
 		return false
 	}
 	m := r.dueHolder(v)
-	if m == nil {
+	if m == nil || r.checkNoSlots(v) != nil {
 		return false
 	}
 	reason := tenurev1.Claim_ASSIGNED
@@ -64,6 +64,9 @@ func Place(v View, r Record, now time.Time) (granted bool) {
 
 // dueHolder returns the member that a record with no holder is meant for, or nil.
 func (r Record) dueHolder(v View) *storev1.Member {
+	if r.Object.Slot != 0 {
+		return nil // Only an acquire grants a slot, since a member may have just one.
+	}
 	uid := r.next.nextHolderUID
 	if Sharded(v, r.Summary()) {
 		uid = r.assignee(v).GetUid()

@@ -35,7 +35,8 @@ func Misplaced(v View, s storeinfo.Summary, bucket storeinfo.Bucket, isAspect bo
 }
 
 func (r Record) misplaced(v View) bool {
-	return storeinfo.Durable(r.Summary()) && Misplaced(v, r.Summary(), r.bucket(), r.Object.Aspect != "")
+	summary := r.Summary()
+	return Sharded(v, summary) && Misplaced(v, summary, r.bucket(), r.Object.Aspect != "")
 }
 
 func (r Record) bucket() storeinfo.Bucket { return storeinfo.BucketOf(r.Object, r.ShardKey) }

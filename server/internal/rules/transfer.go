@@ -21,7 +21,7 @@ func Give(v View, r Record, uid string, token int64, to Destination, now time.Ti
 	if err := r.checkDirect(); err != nil {
 		return err
 	}
-	if err := to.check(v); err != nil {
+	if err := to.check(v, r.Object); err != nil {
 		return err
 	}
 	r.Drain = &storev1.Drain{Order: &storev1.Order{ToAgent: to.Agent, ToMemberUid: to.MemberUID}}
@@ -37,7 +37,7 @@ func Transfer(v View, r Record, to Destination, actor string, now time.Time) err
 	if err := r.checkDirect(); err != nil {
 		return err
 	}
-	if err := to.check(v); err != nil {
+	if err := to.check(v, r.Object); err != nil {
 		return err
 	}
 	r.handOver(v, tenurev1.Claim_TRANSFERRED, now, func(d *storev1.Drain) {
@@ -55,10 +55,16 @@ func Revoke(v View, r Record, actor string, now time.Time) (changed bool, err er
 	return true, nil
 }
 
-func (to Destination) check(v View) error {
+func (to Destination) check(v View, object api.Object) error {
 	agent := v.Agent(to.Agent)
 	if agent == nil {
 		return NoSuchAgent(to.Agent)
+	}
+	if object.Slot != 0 && agent.GetMode() == tenurev1.Agent_SHARDED {
+		return api.Invalid("toAgent", "is SHARDED, and so cannot have a slot; name another agent")
+	}
+	if object.Slot != 0 && to.MemberUID != "" {
+		return api.Invalid("toMemberUid", "cannot be given for a slot; leave it out, and have a member of agent %q acquire with \"slots\"", to.Agent)
 	}
 	if to.MemberUID == "" {
 		return nil

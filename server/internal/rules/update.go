@@ -10,16 +10,17 @@ import (
 
 // Amendment is a change of terms. What is nil stays as it is.
 type Amendment struct {
-	Config   []byte
-	Priority *int32
-	Sticky   *bool
-	ShardKey *string
-	Weight   *int32
+	Config     []byte
+	Priority   *int32
+	Sticky     *bool
+	ShardKey   *string
+	Weight     *int32
+	ReserveFor *int64 // in milliseconds; unless it is 0, it comes with Sticky
 }
 
 // onlySharing reports whether it sets the key or the weight, and nothing that a policy decides.
 func (a Amendment) onlySharing() bool {
-	return (a.ShardKey != nil || a.Weight != nil) && a.Config == nil && a.Priority == nil && a.Sticky == nil
+	return (a.ShardKey != nil || a.Weight != nil) && a.Config == nil && a.Priority == nil && a.Sticky == nil && a.ReserveFor == nil
 }
 
 // Update lets the holder change a claim's terms. The token stays.
@@ -36,13 +37,22 @@ func Update(v View, r Record, uid string, token int64, a Amendment, now time.Tim
 			return false, err
 		}
 	}
+	if a.ReserveFor != nil && *a.ReserveFor != r.ReserveFor {
+		if err := r.checkCanRunOut(*a.ReserveFor); err != nil {
+			return false, err
+		}
+		r.ReserveFor = *a.ReserveFor
+		changed = true
+	}
 	if a.Sticky != nil && *a.Sticky != r.Sticky {
 		if r.Source != "" {
 			return false, api.Invalid("sticky", "cannot be turned off, because the claim on %s has the source %q; release it with \"disown\" instead",
 				r.Object, r.Source)
 		}
 		r.Sticky = *a.Sticky
-		r.ShardKey = "" // Only a sticky claim has one.
+		if !r.Sticky {
+			r.ShardKey, r.ReserveFor = "", 0 // Only a sticky claim has those.
+		}
 		changed = true
 	}
 	if a.Priority != nil && *a.Priority != r.Priority {

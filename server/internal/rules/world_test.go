@@ -2,6 +2,7 @@ package rules_test
 
 import (
 	"fmt"
+	"iter"
 	"slices"
 	"strings"
 	"time"
@@ -97,6 +98,12 @@ func (w *world) Roster(agent string) (roster []*storev1.Member) {
 func (w *world) MemberNamed(_, name string) (*storev1.Member, bool) { return w.Member(name) }
 
 func (w *world) Placement(string) *storev1.Placement { return w.placement }
+
+func (w *world) Queue(api.Object, string) iter.Seq[storeinfo.Waiter] {
+	return func(func(storeinfo.Waiter) bool) {}
+}
+
+func (w *world) Slots(api.Object) iter.Seq[storeinfo.Slot] { return func(func(storeinfo.Slot) bool) {} }
 
 func (w *world) KeyHolders(string, string, api.Object) []string { return w.keyHolders }
 

@@ -36,6 +36,9 @@ func (s *claims) BatchAcquire(ctx context.Context, req *tenurev1.BatchAcquireReq
 		if slices.ContainsFunc(req.GetItems(), (*tenurev1.BatchAcquireRequest_Item).GetPreempt) {
 			c.add(api.Invalid("preempt", "cannot be part of an atomic batch, because a drain cannot be undone; preempt each object by itself"))
 		}
+		if slices.ContainsFunc(req.GetItems(), func(item *tenurev1.BatchAcquireRequest_Item) bool { return item.GetSlots() != 0 }) {
+			c.add(api.Invalid("slots", "cannot be part of an atomic batch; ask for each slot by itself"))
+		}
 	}
 	c.count("items", len(req.GetItems()), api.MaxBatchItems)
 	if c.err != nil {

@@ -2,52 +2,19 @@ package service
 
 import (
 	"context"
+	"errors"
 
-	"google.golang.org/protobuf/types/known/structpb"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/metadata"
 
 	"github.com/tenure-cp/tenure/api"
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
 	"github.com/tenure-cp/tenure/server/internal/engine"
-	"github.com/tenure-cp/tenure/server/internal/rules"
 )
 
 type claims struct {
 	tenurev1.UnimplementedClaimServiceServer
 	handler
-}
-
-// wantRequest is an acquire, alone or in a batch.
-type wantRequest interface {
-	GetObject() *tenurev1.Object
-	GetSticky() bool
-	GetSource() string
-	GetPriority() int32
-	GetPreempt() bool
-	GetConfig() *structpb.Struct
-	GetShardKey() string
-	GetWeight() int32
-}
-
-func (c *check) want(req wantRequest) engine.Want {
-	return engine.Want{Object: c.object(req.GetObject()), Terms: rules.Terms{
-		Sticky:   req.GetSticky(),
-		Source:   c.text("source", req.GetSource(), api.MaxSourceBytes),
-		Priority: req.GetPriority(),
-		Preempt:  req.GetPreempt(),
-		Config:   c.config("config", req.GetConfig()),
-		ShardKey: c.text("shardKey", req.GetShardKey(), api.MaxShardKeyBytes),
-		Weight:   c.weight(req.GetWeight()),
-	}}
-}
-
-// weight checks one that is 0 for the default.
-func (c *check) weight(weight int32) int32 {
-	if weight < 0 {
-		c.add(api.Invalid("weight", "is %d, and must be from 1 to %d", weight, api.MaxWeight))
-	} else if weight > api.MaxWeight {
-		c.add(api.OverLimit("weight", "is %d, and must be from 1 to %d; scale the weights down", weight, api.MaxWeight))
-	}
-	return weight
 }
 
 // holdRequest is a release, alone or in a batch.
@@ -64,10 +31,27 @@ func (c *check) hold(req holdRequest) engine.Hold {
 func (s *claims) Acquire(ctx context.Context, req *tenurev1.AcquireRequest) (*tenurev1.AcquireResponse, error) {
 	var c check
 	uid, want, wait := c.uid(req.GetMemberUid()), c.want(req), c.duration("wait", req.GetWait(), 0, api.MaxWait)
+	patience := engine.Patience{MaxWait: wait, Ticket: c.ticket(uid, want.Object, req.GetTicket())}
 	if c.err != nil {
 		return nil, c.err
 	}
-	claim, err := s.engine.Acquire(ctx, uid, want, wait)
+	if wait == 0 {
+		claim, err := s.engine.Acquire(ctx, uid, want, 0)
+		return &tenurev1.AcquireResponse{Claim: claim}, s.toStatus(ctx, err)
+	}
+	var ticket string
+	patience.Queued = func(t engine.Ticket) {
+		// The header leaves at once, so that the caller has its ticket even if this replica dies.
+		ticket = ticketScope(uid, want.Object).ticket(t)
+		warnOf(ctx, s.engine, req)
+		_ = grpc.SendHeader(ctx, metadata.Pairs(api.TicketHeader, ticket)) // It fails only if the caller has gone.
+	}
+	claim, err := s.engine.Await(ctx, uid, want, patience)
+	if refusal, ok := errors.AsType[*api.Error](err); ok && ticket != "" {
+		withTicket := *refusal
+		withTicket.Ticket = ticket
+		err = &withTicket
+	}
 	return &tenurev1.AcquireResponse{Claim: claim}, s.toStatus(ctx, err)
 }
 
@@ -84,11 +68,7 @@ func (s *claims) Release(ctx context.Context, req *tenurev1.ReleaseRequest) (*te
 func (s *claims) UpdateClaim(ctx context.Context, req *tenurev1.UpdateClaimRequest) (*tenurev1.UpdateClaimResponse, error) {
 	var c check
 	uid, object, token := c.uid(req.GetMemberUid()), c.object(req.GetObject()), c.token(req.GetToken())
-	amendment := rules.Amendment{
-		Config: c.config("config", req.GetConfig()), Priority: req.Priority, Sticky: req.Sticky, ShardKey: req.ShardKey, Weight: req.Weight,
-	}
-	c.text("shardKey", req.GetShardKey(), api.MaxShardKeyBytes)
-	c.weight(req.GetWeight())
+	amendment := c.amendment(req)
 	if c.err != nil {
 		return nil, c.err
 	}
@@ -108,10 +88,17 @@ func (s *claims) CheckToken(ctx context.Context, req *tenurev1.CheckTokenRequest
 
 func (s *claims) GetClaim(ctx context.Context, req *tenurev1.GetClaimRequest) (*tenurev1.GetClaimResponse, error) {
 	var c check
-	object := c.object(req.GetObject())
+	object, waiter := c.object(req.GetObject()), c.text("waiterUid", req.GetWaiterUid(), api.MaxNameBytes)
 	if c.err != nil {
 		return nil, c.err
 	}
 	claim, err := s.engine.Get(ctx, object)
-	return &tenurev1.GetClaimResponse{Claim: claim}, s.toStatus(ctx, err)
+	reply := &tenurev1.GetClaimResponse{Claim: claim}
+	if err == nil && waiter != "" {
+		var place int32
+		if place, err = s.engine.Place(ctx, object, waiter); place != 0 {
+			reply.Place = &place
+		}
+	}
+	return reply, s.toStatus(ctx, err)
 }

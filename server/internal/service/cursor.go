@@ -19,7 +19,7 @@ import (
 // silently skipping items. The checksum is no secret.
 //
 // Replicas of different releases take each other's tokens, so the text of a scope must not change. That is also why it
-// leaves out with_aspects, which an older replica drops.
+// leaves out with_aspects and with_slots, which an older replica drops.
 type scope string
 
 func claimScope(call string, f read.Filter) scope {

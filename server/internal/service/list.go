@@ -27,6 +27,7 @@ type filterRequest interface {
 	GetNameContains() string
 	GetAspect() string
 	GetWithAspects() bool
+	GetWithSlots() bool
 	GetPolicy() *tenurev1.PolicyName
 }
 
@@ -52,6 +53,7 @@ func (c *check) filter(req filterRequest, pending, reported *bool) read.Filter {
 		NameContains: strings.ToLower(c.text("nameContains", req.GetNameContains(), api.MaxObjectPartBytes)),
 		Aspect:       req.GetAspect(),
 		WithAspects:  req.GetWithAspects(),
+		WithSlots:    req.GetWithSlots(),
 		HasGroup:     req.GetGroup() != "",
 		Group:        canonical.Group,
 		Kind:         canonical.Kind,

@@ -2,6 +2,7 @@
 package keys
 
 import (
+	"strconv"
 	"strings"
 
 	"github.com/tenure-cp/tenure/api"
@@ -18,11 +19,12 @@ const (
 	MemberDir    = "m/" // m/AGENT/NAME
 	LeaseDir     = "l/" // l/UID, which exists while the member lives
 	ReplicaDir   = "k/" // k/ID, one for each replica that may be a keeper
-	ObjectDir    = "o/" // o/GROUP/KIND/CLUSTER/NAMESPACE/NAME, and then aspectMark and the aspect if there is one
+	ObjectDir    = "o/" // o/GROUP/KIND/CLUSTER/NAMESPACE/NAME, and then any aspect and any slot, each behind its mark
 	PolicyDir    = "p/" // p/NAMESPACE/NAME
 	ConfigDir    = "c/" // c/ID, a policy's config
 	RolloutDir   = "v/" // v/NAMESPACE/NAME
 	ConflictDir  = "x/" // x/OBJECT'S KEY/OWNER/REFUSED AGENT/REASON
+	WaiterDir    = "w/" // w/OBJECT'S KEY/ID, one for each call in a queue
 	ElectionDir  = "e/" // e/LEASE, one for each replica
 )
 
@@ -63,16 +65,50 @@ func Object(object api.Object) string {
 	if o.Aspect != "" {
 		key += aspectMark + o.Aspect
 	}
+	if o.Slot != 0 {
+		key += slotMark + strconv.Itoa(int(o.Slot))
+	}
 	return key
 }
 
-// aspectMark is in no escaped text, where a percent sign always has a 2 after it.
-const aspectMark = "%@"
+// These are in no escaped text, where a percent sign always has a 2 after it.
+const (
+	aspectMark = "%@"
+	slotMark   = "%#"
+)
+
+// SlotsOf returns what the keys of an object's slots start with.
+func SlotsOf(object api.Object) string { return Object(object.Whole()) + slotMark }
 
 // Aspect returns the aspect in a key from [Object].
 func Aspect(key string) string {
+	key, _ = cutSlot(key)
 	_, aspect, _ := strings.Cut(key, aspectMark)
 	return aspect
+}
+
+// Slot returns the slot in a key from [Object], or 0.
+func Slot(key string) int32 {
+	_, slot := cutSlot(key)
+	return slot
+}
+
+func cutSlot(text string) (before string, slot int32) {
+	before, digits, found := strings.Cut(text, slotMark)
+	if !found {
+		return before, 0
+	}
+	n, _ := strconv.Atoi(digits) // Object wrote it.
+	return before, int32(n)
+}
+
+// Waiter returns the key of a call in an object's queue.
+func Waiter(object api.Object, id string) string { return WaiterDir + Object(object) + "/" + id }
+
+// CutWaiter returns the object's key and the call's ID in a key from [Waiter].
+func CutWaiter(key string) (object, id string) {
+	last := strings.LastIndexByte(key, '/')
+	return key[len(WaiterDir):last], key[last+1:]
 }
 
 // ObjectsUnder returns the directory of the objects whose keys have these leading parts.
@@ -100,6 +136,7 @@ func ObjectIn(key string) api.Object {
 		var part string
 		part, rest, _ = strings.Cut(rest, "/")
 		if field == &o.Name {
+			part, o.Slot = cutSlot(part)
 			part, o.Aspect, _ = strings.Cut(part, aspectMark)
 		}
 		*field = unescape(part)
@@ -109,7 +146,8 @@ func ObjectIn(key string) api.Object {
 
 // Name returns the object's name in a key from [Object].
 func Name(key string) string {
-	name, _, _ := strings.Cut(key[strings.LastIndexByte(key, '/')+1:], aspectMark)
+	name, _ := cutSlot(key[strings.LastIndexByte(key, '/')+1:])
+	name, _, _ = strings.Cut(name, aspectMark)
 	return unescape(name)
 }
 
@@ -158,5 +196,5 @@ func FirstAfter(dir, after string) string {
 
 // EndsWithEpoch reports whether a key means nothing in another epoch, so that a backup leaves it out.
 func EndsWithEpoch(key string) bool {
-	return key == Meta || key == RestoreHold || In(LeaseDir, key) || In(ReplicaDir, key) || In(ElectionDir, key)
+	return key == Meta || key == RestoreHold || In(LeaseDir, key) || In(ReplicaDir, key) || In(ElectionDir, key) || In(WaiterDir, key)
 }

@@ -27,6 +27,8 @@ func (t *Tables) Apply(key string, kv *mvccpb.KeyValue) (agent string, err error
 	switch {
 	case key == keys.Meta:
 		err = t.applyMeta(kv)
+	case keys.In(keys.WaiterDir, key):
+		err = t.Queues.apply(key, kv)
 	case keys.In(keys.ConflictDir, key):
 		_, err = put(t.Conflicts, key, kv, &storev1.Conflict{})
 	case keys.In(keys.AgentDir, key):

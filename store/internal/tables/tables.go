@@ -29,6 +29,7 @@ type Tables struct {
 	Configs    *btree.Map[string, []byte]
 	Rollouts   *btree.Map[string, *storev1.Rollouts]
 	Candidates *btree.Map[string, *storev1.Candidate]
+	Queues     *Queues
 
 	// These are by uid or ID, and not by key.
 	MembersByUID *btree.Map[string, MemberRow]
@@ -59,6 +60,7 @@ func New() Tables {
 		Configs:      btree.NewMap[string, []byte](index.Degree),
 		Rollouts:     btree.NewMap[string, *storev1.Rollouts](index.Degree),
 		Candidates:   btree.NewMap[string, *storev1.Candidate](index.Degree),
+		Queues:       newQueues(),
 		MembersByUID: btree.NewMap[string, MemberRow](index.Degree),
 		Leases:       btree.NewMap[string, storeinfo.Lease](index.Degree),
 		Replicas:     btree.NewMap[string, storeinfo.Replica](index.Degree),
@@ -80,6 +82,7 @@ func (t *Tables) Freeze() Tables {
 		Configs:      t.Configs.Copy(),
 		Rollouts:     t.Rollouts.Copy(),
 		Candidates:   t.Candidates.Copy(),
+		Queues:       t.Queues.freeze(),
 		MembersByUID: t.MembersByUID.Copy(),
 		Leases:       t.Leases.Copy(),
 		Replicas:     t.Replicas.Copy(),

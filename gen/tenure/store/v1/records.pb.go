@@ -749,9 +749,15 @@ type Record struct {
 	// Replaces the object in the hash that gives its bucket.
 	ShardKey string `protobuf:"bytes,18,opt,name=shard_key,json=shardKey,proto3" json:"shard_key,omitempty"`
 	// What it counts for in a share. Zero means 1.
-	Weight        int32 `protobuf:"varint,19,opt,name=weight,proto3" json:"weight,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Weight int32 `protobuf:"varint,19,opt,name=weight,proto3" json:"weight,omitempty"`
+	// How long it can stay RESERVED, in milliseconds. Zero means for good.
+	ReserveFor int64 `protobuf:"varint,20,opt,name=reserve_for,json=reserveFor,proto3" json:"reserve_for,omitempty"`
+	// Set while it is stored as RESERVED, if it has reserve_for.
+	Reservation *Reservation `protobuf:"bytes,21,opt,name=reservation,proto3" json:"reservation,omitempty"`
+	// Set by a write that changed nothing: the revision of the last one that did. It keeps the etag, and watchers hear nothing.
+	UnchangedSince int64 `protobuf:"varint,22,opt,name=unchanged_since,json=unchangedSince,proto3" json:"unchanged_since,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Record) Reset() {
@@ -917,6 +923,218 @@ func (x *Record) GetWeight() int32 {
 	return 0
 }
 
+func (x *Record) GetReserveFor() int64 {
+	if x != nil {
+		return x.ReserveFor
+	}
+	return 0
+}
+
+func (x *Record) GetReservation() *Reservation {
+	if x != nil {
+		return x.Reservation
+	}
+	return nil
+}
+
+func (x *Record) GetUnchangedSince() int64 {
+	if x != nil {
+		return x.UnchangedSince
+	}
+	return 0
+}
+
+// Reservation is one stretch in which a claim is RESERVED.
+type Reservation struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The revision at which it began. Zero stands for the one that wrote this record.
+	Revision int64 `protobuf:"varint,1,opt,name=revision,proto3" json:"revision,omitempty"`
+	// When it runs out by the clock of the server that began it.
+	Deadline      int64 `protobuf:"varint,2,opt,name=deadline,proto3" json:"deadline,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Reservation) Reset() {
+	*x = Reservation{}
+	mi := &file_tenure_store_v1_records_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Reservation) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Reservation) ProtoMessage() {}
+
+func (x *Reservation) ProtoReflect() protoreflect.Message {
+	mi := &file_tenure_store_v1_records_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Reservation.ProtoReflect.Descriptor instead.
+func (*Reservation) Descriptor() ([]byte, []int) {
+	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Reservation) GetRevision() int64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+func (x *Reservation) GetDeadline() int64 {
+	if x != nil {
+		return x.Deadline
+	}
+	return 0
+}
+
+// Waiter is one call in an object's queue, from format 2 on. The object and the call's ID are in the key.
+type Waiter struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The member.
+	MemberUid string `protobuf:"bytes,1,opt,name=member_uid,json=memberUid,proto3" json:"member_uid,omitempty"`
+	// Its agent.
+	Agent string `protobuf:"bytes,2,opt,name=agent,proto3" json:"agent,omitempty"`
+	// Its activation. A pause ends the wait.
+	ActiveToken int64 `protobuf:"varint,3,opt,name=active_token,json=activeToken,proto3" json:"active_token,omitempty"`
+	// The replica that serves the call.
+	Replica string `protobuf:"bytes,4,opt,name=replica,proto3" json:"replica,omitempty"`
+	// The revision of that replica's record. A fence ends the wait.
+	ReplicaRevision int64 `protobuf:"varint,5,opt,name=replica_revision,json=replicaRevision,proto3" json:"replica_revision,omitempty"`
+	// The revision at which it joined the queue. Zero stands for the one that wrote this record.
+	Arrival int64 `protobuf:"varint,6,opt,name=arrival,proto3" json:"arrival,omitempty"`
+	// Its priority.
+	Priority int32 `protobuf:"varint,7,opt,name=priority,proto3" json:"priority,omitempty"`
+	// Its limit on slots, or 0.
+	Slots int32 `protobuf:"varint,8,opt,name=slots,proto3" json:"slots,omitempty"`
+	// Whether the claim will be sticky.
+	Sticky bool `protobuf:"varint,9,opt,name=sticky,proto3" json:"sticky,omitempty"`
+	// As in Record.
+	ReserveFor int64 `protobuf:"varint,10,opt,name=reserve_for,json=reserveFor,proto3" json:"reserve_for,omitempty"`
+	// Whether it has terms that are not stored here, so that only its own call can make the grant.
+	HasOtherTerms bool `protobuf:"varint,11,opt,name=has_other_terms,json=hasOtherTerms,proto3" json:"has_other_terms,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Waiter) Reset() {
+	*x = Waiter{}
+	mi := &file_tenure_store_v1_records_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Waiter) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Waiter) ProtoMessage() {}
+
+func (x *Waiter) ProtoReflect() protoreflect.Message {
+	mi := &file_tenure_store_v1_records_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Waiter.ProtoReflect.Descriptor instead.
+func (*Waiter) Descriptor() ([]byte, []int) {
+	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *Waiter) GetMemberUid() string {
+	if x != nil {
+		return x.MemberUid
+	}
+	return ""
+}
+
+func (x *Waiter) GetAgent() string {
+	if x != nil {
+		return x.Agent
+	}
+	return ""
+}
+
+func (x *Waiter) GetActiveToken() int64 {
+	if x != nil {
+		return x.ActiveToken
+	}
+	return 0
+}
+
+func (x *Waiter) GetReplica() string {
+	if x != nil {
+		return x.Replica
+	}
+	return ""
+}
+
+func (x *Waiter) GetReplicaRevision() int64 {
+	if x != nil {
+		return x.ReplicaRevision
+	}
+	return 0
+}
+
+func (x *Waiter) GetArrival() int64 {
+	if x != nil {
+		return x.Arrival
+	}
+	return 0
+}
+
+func (x *Waiter) GetPriority() int32 {
+	if x != nil {
+		return x.Priority
+	}
+	return 0
+}
+
+func (x *Waiter) GetSlots() int32 {
+	if x != nil {
+		return x.Slots
+	}
+	return 0
+}
+
+func (x *Waiter) GetSticky() bool {
+	if x != nil {
+		return x.Sticky
+	}
+	return false
+}
+
+func (x *Waiter) GetReserveFor() int64 {
+	if x != nil {
+		return x.ReserveFor
+	}
+	return 0
+}
+
+func (x *Waiter) GetHasOtherTerms() bool {
+	if x != nil {
+		return x.HasOtherTerms
+	}
+	return false
+}
+
 // Facts are what was last reported of an object.
 type Facts struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -936,7 +1154,7 @@ type Facts struct {
 
 func (x *Facts) Reset() {
 	*x = Facts{}
-	mi := &file_tenure_store_v1_records_proto_msgTypes[9]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -948,7 +1166,7 @@ func (x *Facts) String() string {
 func (*Facts) ProtoMessage() {}
 
 func (x *Facts) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_store_v1_records_proto_msgTypes[9]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -961,7 +1179,7 @@ func (x *Facts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Facts.ProtoReflect.Descriptor instead.
 func (*Facts) Descriptor() ([]byte, []int) {
-	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{9}
+	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Facts) GetUid() string {
@@ -1024,7 +1242,7 @@ type Drain struct {
 
 func (x *Drain) Reset() {
 	*x = Drain{}
-	mi := &file_tenure_store_v1_records_proto_msgTypes[10]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1036,7 +1254,7 @@ func (x *Drain) String() string {
 func (*Drain) ProtoMessage() {}
 
 func (x *Drain) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_store_v1_records_proto_msgTypes[10]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1049,7 +1267,7 @@ func (x *Drain) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Drain.ProtoReflect.Descriptor instead.
 func (*Drain) Descriptor() ([]byte, []int) {
-	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{10}
+	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Drain) GetRevision() int64 {
@@ -1123,7 +1341,7 @@ type Order struct {
 
 func (x *Order) Reset() {
 	*x = Order{}
-	mi := &file_tenure_store_v1_records_proto_msgTypes[11]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1135,7 +1353,7 @@ func (x *Order) String() string {
 func (*Order) ProtoMessage() {}
 
 func (x *Order) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_store_v1_records_proto_msgTypes[11]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1148,7 +1366,7 @@ func (x *Order) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Order.ProtoReflect.Descriptor instead.
 func (*Order) Descriptor() ([]byte, []int) {
-	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{11}
+	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Order) GetToAgent() string {
@@ -1192,14 +1410,16 @@ type Preemption struct {
 	// Its shard key.
 	ShardKey string `protobuf:"bytes,8,opt,name=shard_key,json=shardKey,proto3" json:"shard_key,omitempty"`
 	// Its weight.
-	Weight        int32 `protobuf:"varint,9,opt,name=weight,proto3" json:"weight,omitempty"`
+	Weight int32 `protobuf:"varint,9,opt,name=weight,proto3" json:"weight,omitempty"`
+	// As in Record.
+	ReserveFor    int64 `protobuf:"varint,10,opt,name=reserve_for,json=reserveFor,proto3" json:"reserve_for,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Preemption) Reset() {
 	*x = Preemption{}
-	mi := &file_tenure_store_v1_records_proto_msgTypes[12]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1211,7 +1431,7 @@ func (x *Preemption) String() string {
 func (*Preemption) ProtoMessage() {}
 
 func (x *Preemption) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_store_v1_records_proto_msgTypes[12]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1224,7 +1444,7 @@ func (x *Preemption) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Preemption.ProtoReflect.Descriptor instead.
 func (*Preemption) Descriptor() ([]byte, []int) {
-	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{12}
+	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Preemption) GetMemberUid() string {
@@ -1290,6 +1510,13 @@ func (x *Preemption) GetWeight() int32 {
 	return 0
 }
 
+func (x *Preemption) GetReserveFor() int64 {
+	if x != nil {
+		return x.ReserveFor
+	}
+	return 0
+}
+
 // Change is one change of owner or holder.
 type Change struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1309,7 +1536,7 @@ type Change struct {
 
 func (x *Change) Reset() {
 	*x = Change{}
-	mi := &file_tenure_store_v1_records_proto_msgTypes[13]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1321,7 +1548,7 @@ func (x *Change) String() string {
 func (*Change) ProtoMessage() {}
 
 func (x *Change) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_store_v1_records_proto_msgTypes[13]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1334,7 +1561,7 @@ func (x *Change) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Change.ProtoReflect.Descriptor instead.
 func (*Change) Descriptor() ([]byte, []int) {
-	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{13}
+	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Change) GetTime() int64 {
@@ -1393,7 +1620,7 @@ type Conflict struct {
 
 func (x *Conflict) Reset() {
 	*x = Conflict{}
-	mi := &file_tenure_store_v1_records_proto_msgTypes[14]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1405,7 +1632,7 @@ func (x *Conflict) String() string {
 func (*Conflict) ProtoMessage() {}
 
 func (x *Conflict) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_store_v1_records_proto_msgTypes[14]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1418,7 +1645,7 @@ func (x *Conflict) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Conflict.ProtoReflect.Descriptor instead.
 func (*Conflict) Descriptor() ([]byte, []int) {
-	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{14}
+	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Conflict) GetKind() string {
@@ -1496,7 +1723,7 @@ type Policy struct {
 
 func (x *Policy) Reset() {
 	*x = Policy{}
-	mi := &file_tenure_store_v1_records_proto_msgTypes[15]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1508,7 +1735,7 @@ func (x *Policy) String() string {
 func (*Policy) ProtoMessage() {}
 
 func (x *Policy) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_store_v1_records_proto_msgTypes[15]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1521,7 +1748,7 @@ func (x *Policy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Policy.ProtoReflect.Descriptor instead.
 func (*Policy) Descriptor() ([]byte, []int) {
-	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{15}
+	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Policy) GetNamespace() string {
@@ -1621,7 +1848,7 @@ type PolicySet struct {
 
 func (x *PolicySet) Reset() {
 	*x = PolicySet{}
-	mi := &file_tenure_store_v1_records_proto_msgTypes[16]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1633,7 +1860,7 @@ func (x *PolicySet) String() string {
 func (*PolicySet) ProtoMessage() {}
 
 func (x *PolicySet) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_store_v1_records_proto_msgTypes[16]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1646,7 +1873,7 @@ func (x *PolicySet) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PolicySet.ProtoReflect.Descriptor instead.
 func (*PolicySet) Descriptor() ([]byte, []int) {
-	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{16}
+	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *PolicySet) GetVersion() int64 {
@@ -1684,7 +1911,7 @@ type Region struct {
 
 func (x *Region) Reset() {
 	*x = Region{}
-	mi := &file_tenure_store_v1_records_proto_msgTypes[17]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1696,7 +1923,7 @@ func (x *Region) String() string {
 func (*Region) ProtoMessage() {}
 
 func (x *Region) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_store_v1_records_proto_msgTypes[17]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1709,7 +1936,7 @@ func (x *Region) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Region.ProtoReflect.Descriptor instead.
 func (*Region) Descriptor() ([]byte, []int) {
-	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{17}
+	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Region) GetVersion() int64 {
@@ -1765,7 +1992,7 @@ type Rollouts struct {
 
 func (x *Rollouts) Reset() {
 	*x = Rollouts{}
-	mi := &file_tenure_store_v1_records_proto_msgTypes[18]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1777,7 +2004,7 @@ func (x *Rollouts) String() string {
 func (*Rollouts) ProtoMessage() {}
 
 func (x *Rollouts) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_store_v1_records_proto_msgTypes[18]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1790,7 +2017,7 @@ func (x *Rollouts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rollouts.ProtoReflect.Descriptor instead.
 func (*Rollouts) Descriptor() ([]byte, []int) {
-	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{18}
+	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Rollouts) GetSteps() []*Rollouts_Step {
@@ -1817,7 +2044,7 @@ type Placement_Share struct {
 
 func (x *Placement_Share) Reset() {
 	*x = Placement_Share{}
-	mi := &file_tenure_store_v1_records_proto_msgTypes[19]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1829,7 +2056,7 @@ func (x *Placement_Share) String() string {
 func (*Placement_Share) ProtoMessage() {}
 
 func (x *Placement_Share) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_store_v1_records_proto_msgTypes[19]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1888,7 +2115,7 @@ type Rollouts_Step struct {
 
 func (x *Rollouts_Step) Reset() {
 	*x = Rollouts_Step{}
-	mi := &file_tenure_store_v1_records_proto_msgTypes[21]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1900,7 +2127,7 @@ func (x *Rollouts_Step) String() string {
 func (*Rollouts_Step) ProtoMessage() {}
 
 func (x *Rollouts_Step) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_store_v1_records_proto_msgTypes[21]
+	mi := &file_tenure_store_v1_records_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1913,7 +2140,7 @@ func (x *Rollouts_Step) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rollouts_Step.ProtoReflect.Descriptor instead.
 func (*Rollouts_Step) Descriptor() ([]byte, []int) {
-	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{18, 0}
+	return file_tenure_store_v1_records_proto_rawDescGZIP(), []int{20, 0}
 }
 
 func (x *Rollouts_Step) GetRequestId() string {
@@ -2008,7 +2235,7 @@ const file_tenure_store_v1_records_proto_rawDesc = "" +
 	"\x06fenced\x18\x01 \x01(\bR\x06fenced\"=\n" +
 	"\tCandidate\x12\x18\n" +
 	"\areplica\x18\x01 \x01(\tR\areplica\x12\x16\n" +
-	"\x06format\x18\x02 \x01(\x05R\x06format\"\xfb\x04\n" +
+	"\x06format\x18\x02 \x01(\x05R\x06format\"\x85\x06\n" +
 	"\x06Record\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x14\n" +
 	"\x05agent\x18\x02 \x01(\tR\x05agent\x12\x1d\n" +
@@ -2033,8 +2260,30 @@ const file_tenure_store_v1_records_proto_rawDesc = "" +
 	"configured\x12\x1c\n" +
 	"\tinherited\x18\x11 \x01(\bR\tinherited\x12\x1b\n" +
 	"\tshard_key\x18\x12 \x01(\tR\bshardKey\x12\x16\n" +
-	"\x06weight\x18\x13 \x01(\x05R\x06weightB\t\n" +
-	"\a_config\"\xed\x01\n" +
+	"\x06weight\x18\x13 \x01(\x05R\x06weight\x12\x1f\n" +
+	"\vreserve_for\x18\x14 \x01(\x03R\n" +
+	"reserveFor\x12>\n" +
+	"\vreservation\x18\x15 \x01(\v2\x1c.tenure.store.v1.ReservationR\vreservation\x12'\n" +
+	"\x0funchanged_since\x18\x16 \x01(\x03R\x0eunchangedSinceB\t\n" +
+	"\a_config\"E\n" +
+	"\vReservation\x12\x1a\n" +
+	"\brevision\x18\x01 \x01(\x03R\brevision\x12\x1a\n" +
+	"\bdeadline\x18\x02 \x01(\x03R\bdeadline\"\xd2\x02\n" +
+	"\x06Waiter\x12\x1d\n" +
+	"\n" +
+	"member_uid\x18\x01 \x01(\tR\tmemberUid\x12\x14\n" +
+	"\x05agent\x18\x02 \x01(\tR\x05agent\x12!\n" +
+	"\factive_token\x18\x03 \x01(\x03R\vactiveToken\x12\x18\n" +
+	"\areplica\x18\x04 \x01(\tR\areplica\x12)\n" +
+	"\x10replica_revision\x18\x05 \x01(\x03R\x0freplicaRevision\x12\x18\n" +
+	"\aarrival\x18\x06 \x01(\x03R\aarrival\x12\x1a\n" +
+	"\bpriority\x18\a \x01(\x05R\bpriority\x12\x14\n" +
+	"\x05slots\x18\b \x01(\x05R\x05slots\x12\x16\n" +
+	"\x06sticky\x18\t \x01(\bR\x06sticky\x12\x1f\n" +
+	"\vreserve_for\x18\n" +
+	" \x01(\x03R\n" +
+	"reserveFor\x12&\n" +
+	"\x0fhas_other_terms\x18\v \x01(\bR\rhasOtherTerms\"\xed\x01\n" +
 	"\x05Facts\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\tR\x03uid\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x03R\aversion\x12:\n" +
@@ -2060,7 +2309,7 @@ const file_tenure_store_v1_records_proto_rawDesc = "" +
 	"\x05Order\x12\x19\n" +
 	"\bto_agent\x18\x01 \x01(\tR\atoAgent\x12\"\n" +
 	"\rto_member_uid\x18\x02 \x01(\tR\vtoMemberUid\x12\x14\n" +
-	"\x05actor\x18\x03 \x01(\tR\x05actor\"\x8d\x02\n" +
+	"\x05actor\x18\x03 \x01(\tR\x05actor\"\xae\x02\n" +
 	"\n" +
 	"Preemption\x12\x1d\n" +
 	"\n" +
@@ -2072,7 +2321,10 @@ const file_tenure_store_v1_records_proto_rawDesc = "" +
 	"\bpriority\x18\x06 \x01(\x05R\bpriority\x12\x1b\n" +
 	"\x06config\x18\a \x01(\fH\x00R\x06config\x88\x01\x01\x12\x1b\n" +
 	"\tshard_key\x18\b \x01(\tR\bshardKey\x12\x16\n" +
-	"\x06weight\x18\t \x01(\x05R\x06weightB\t\n" +
+	"\x06weight\x18\t \x01(\x05R\x06weight\x12\x1f\n" +
+	"\vreserve_for\x18\n" +
+	" \x01(\x03R\n" +
+	"reserveForB\t\n" +
 	"\a_config\"\x9a\x01\n" +
 	"\x06Change\x12\x12\n" +
 	"\x04time\x18\x01 \x01(\x03R\x04time\x12/\n" +
@@ -2140,7 +2392,7 @@ func file_tenure_store_v1_records_proto_rawDescGZIP() []byte {
 	return file_tenure_store_v1_records_proto_rawDescData
 }
 
-var file_tenure_store_v1_records_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
+var file_tenure_store_v1_records_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_tenure_store_v1_records_proto_goTypes = []any{
 	(*Meta)(nil),              // 0: tenure.store.v1.Meta
 	(*Agent)(nil),             // 1: tenure.store.v1.Agent
@@ -2151,54 +2403,57 @@ var file_tenure_store_v1_records_proto_goTypes = []any{
 	(*Replica)(nil),           // 6: tenure.store.v1.Replica
 	(*Candidate)(nil),         // 7: tenure.store.v1.Candidate
 	(*Record)(nil),            // 8: tenure.store.v1.Record
-	(*Facts)(nil),             // 9: tenure.store.v1.Facts
-	(*Drain)(nil),             // 10: tenure.store.v1.Drain
-	(*Order)(nil),             // 11: tenure.store.v1.Order
-	(*Preemption)(nil),        // 12: tenure.store.v1.Preemption
-	(*Change)(nil),            // 13: tenure.store.v1.Change
-	(*Conflict)(nil),          // 14: tenure.store.v1.Conflict
-	(*Policy)(nil),            // 15: tenure.store.v1.Policy
-	(*PolicySet)(nil),         // 16: tenure.store.v1.PolicySet
-	(*Region)(nil),            // 17: tenure.store.v1.Region
-	(*Rollouts)(nil),          // 18: tenure.store.v1.Rollouts
-	(*Placement_Share)(nil),   // 19: tenure.store.v1.Placement.Share
-	nil,                       // 20: tenure.store.v1.Facts.LabelsEntry
-	(*Rollouts_Step)(nil),     // 21: tenure.store.v1.Rollouts.Step
-	(v1.Agent_Mode)(0),        // 22: tenure.v1.Agent.Mode
-	(*v1.Report)(nil),         // 23: tenure.v1.Report
-	(v1.Member_Activity)(0),   // 24: tenure.v1.Member.Activity
-	(v1.Claim_Reason)(0),      // 25: tenure.v1.Claim.Reason
-	(*v1.PolicyName)(nil),     // 26: tenure.v1.PolicyName
-	(*v1.Selector)(nil),       // 27: tenure.v1.Selector
-	(v1.Policy_Preemption)(0), // 28: tenure.v1.Policy.Preemption
-	(v1.Policy_Activation)(0), // 29: tenure.v1.Policy.Activation
+	(*Reservation)(nil),       // 9: tenure.store.v1.Reservation
+	(*Waiter)(nil),            // 10: tenure.store.v1.Waiter
+	(*Facts)(nil),             // 11: tenure.store.v1.Facts
+	(*Drain)(nil),             // 12: tenure.store.v1.Drain
+	(*Order)(nil),             // 13: tenure.store.v1.Order
+	(*Preemption)(nil),        // 14: tenure.store.v1.Preemption
+	(*Change)(nil),            // 15: tenure.store.v1.Change
+	(*Conflict)(nil),          // 16: tenure.store.v1.Conflict
+	(*Policy)(nil),            // 17: tenure.store.v1.Policy
+	(*PolicySet)(nil),         // 18: tenure.store.v1.PolicySet
+	(*Region)(nil),            // 19: tenure.store.v1.Region
+	(*Rollouts)(nil),          // 20: tenure.store.v1.Rollouts
+	(*Placement_Share)(nil),   // 21: tenure.store.v1.Placement.Share
+	nil,                       // 22: tenure.store.v1.Facts.LabelsEntry
+	(*Rollouts_Step)(nil),     // 23: tenure.store.v1.Rollouts.Step
+	(v1.Agent_Mode)(0),        // 24: tenure.v1.Agent.Mode
+	(*v1.Report)(nil),         // 25: tenure.v1.Report
+	(v1.Member_Activity)(0),   // 26: tenure.v1.Member.Activity
+	(v1.Claim_Reason)(0),      // 27: tenure.v1.Claim.Reason
+	(*v1.PolicyName)(nil),     // 28: tenure.v1.PolicyName
+	(*v1.Selector)(nil),       // 29: tenure.v1.Selector
+	(v1.Policy_Preemption)(0), // 30: tenure.v1.Policy.Preemption
+	(v1.Policy_Activation)(0), // 31: tenure.v1.Policy.Activation
 }
 var file_tenure_store_v1_records_proto_depIdxs = []int32{
-	22, // 0: tenure.store.v1.Agent.mode:type_name -> tenure.v1.Agent.Mode
+	24, // 0: tenure.store.v1.Agent.mode:type_name -> tenure.v1.Agent.Mode
 	3,  // 1: tenure.store.v1.Agent.freeze:type_name -> tenure.store.v1.Freeze
-	19, // 2: tenure.store.v1.Placement.shares:type_name -> tenure.store.v1.Placement.Share
-	23, // 3: tenure.store.v1.Member.report:type_name -> tenure.v1.Report
-	24, // 4: tenure.store.v1.Member.activity:type_name -> tenure.v1.Member.Activity
-	25, // 5: tenure.store.v1.Record.reason:type_name -> tenure.v1.Claim.Reason
-	13, // 6: tenure.store.v1.Record.history:type_name -> tenure.store.v1.Change
-	10, // 7: tenure.store.v1.Record.drain:type_name -> tenure.store.v1.Drain
-	9,  // 8: tenure.store.v1.Record.facts:type_name -> tenure.store.v1.Facts
-	26, // 9: tenure.store.v1.Record.policy:type_name -> tenure.v1.PolicyName
-	20, // 10: tenure.store.v1.Facts.labels:type_name -> tenure.store.v1.Facts.LabelsEntry
-	25, // 11: tenure.store.v1.Drain.cause:type_name -> tenure.v1.Claim.Reason
-	11, // 12: tenure.store.v1.Drain.order:type_name -> tenure.store.v1.Order
-	12, // 13: tenure.store.v1.Drain.preemption:type_name -> tenure.store.v1.Preemption
-	25, // 14: tenure.store.v1.Change.reason:type_name -> tenure.v1.Claim.Reason
-	27, // 15: tenure.store.v1.Policy.selectors:type_name -> tenure.v1.Selector
-	28, // 16: tenure.store.v1.Policy.preemption:type_name -> tenure.v1.Policy.Preemption
-	29, // 17: tenure.store.v1.Policy.activation:type_name -> tenure.v1.Policy.Activation
-	17, // 18: tenure.store.v1.PolicySet.unmatched:type_name -> tenure.store.v1.Region
-	21, // 19: tenure.store.v1.Rollouts.steps:type_name -> tenure.store.v1.Rollouts.Step
-	20, // [20:20] is the sub-list for method output_type
-	20, // [20:20] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	21, // 2: tenure.store.v1.Placement.shares:type_name -> tenure.store.v1.Placement.Share
+	25, // 3: tenure.store.v1.Member.report:type_name -> tenure.v1.Report
+	26, // 4: tenure.store.v1.Member.activity:type_name -> tenure.v1.Member.Activity
+	27, // 5: tenure.store.v1.Record.reason:type_name -> tenure.v1.Claim.Reason
+	15, // 6: tenure.store.v1.Record.history:type_name -> tenure.store.v1.Change
+	12, // 7: tenure.store.v1.Record.drain:type_name -> tenure.store.v1.Drain
+	11, // 8: tenure.store.v1.Record.facts:type_name -> tenure.store.v1.Facts
+	28, // 9: tenure.store.v1.Record.policy:type_name -> tenure.v1.PolicyName
+	9,  // 10: tenure.store.v1.Record.reservation:type_name -> tenure.store.v1.Reservation
+	22, // 11: tenure.store.v1.Facts.labels:type_name -> tenure.store.v1.Facts.LabelsEntry
+	27, // 12: tenure.store.v1.Drain.cause:type_name -> tenure.v1.Claim.Reason
+	13, // 13: tenure.store.v1.Drain.order:type_name -> tenure.store.v1.Order
+	14, // 14: tenure.store.v1.Drain.preemption:type_name -> tenure.store.v1.Preemption
+	27, // 15: tenure.store.v1.Change.reason:type_name -> tenure.v1.Claim.Reason
+	29, // 16: tenure.store.v1.Policy.selectors:type_name -> tenure.v1.Selector
+	30, // 17: tenure.store.v1.Policy.preemption:type_name -> tenure.v1.Policy.Preemption
+	31, // 18: tenure.store.v1.Policy.activation:type_name -> tenure.v1.Policy.Activation
+	19, // 19: tenure.store.v1.PolicySet.unmatched:type_name -> tenure.store.v1.Region
+	23, // 20: tenure.store.v1.Rollouts.steps:type_name -> tenure.store.v1.Rollouts.Step
+	21, // [21:21] is the sub-list for method output_type
+	21, // [21:21] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_tenure_store_v1_records_proto_init() }
@@ -2208,15 +2463,15 @@ func file_tenure_store_v1_records_proto_init() {
 	}
 	file_tenure_store_v1_records_proto_msgTypes[3].OneofWrappers = []any{}
 	file_tenure_store_v1_records_proto_msgTypes[8].OneofWrappers = []any{}
-	file_tenure_store_v1_records_proto_msgTypes[10].OneofWrappers = []any{}
 	file_tenure_store_v1_records_proto_msgTypes[12].OneofWrappers = []any{}
+	file_tenure_store_v1_records_proto_msgTypes[14].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tenure_store_v1_records_proto_rawDesc), len(file_tenure_store_v1_records_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   22,
+			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -14,6 +14,6 @@ export function address(view, params = {}) {
 
 export const pick = (params, keys) => Object.fromEntries(keys.map((key) => [key, params[key] ?? ""]));
 
-export const objectParts = ["cluster", "group", "kind", "namespace", "name", "aspect"];
+export const objectParts = ["cluster", "group", "kind", "namespace", "name", "aspect", "slot"];
 
 export const objectQuery = (params) => Object.fromEntries(objectParts.map((key) => [`object.${key}`, params[key]]));

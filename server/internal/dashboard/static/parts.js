@@ -60,6 +60,7 @@ export const objectKey = (object) => JSON.stringify(pick(object, objectParts));
 
 export const objectKind = (object) => [name(kindText(object.kind)), object.group && [".", name(object.group)],
   object.aspect && [", aspect ", name(object.aspect)],
+  object.slot && [", slot ", name(String(object.slot))],
   object.cluster && object.cluster !== "default" && [" in cluster ", name(object.cluster)]];
 
 export const objectName = (object) => object.namespace

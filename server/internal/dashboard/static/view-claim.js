@@ -2,7 +2,7 @@
 
 import { objectParts, objectQuery, pick } from "./address.js";
 import { h, name, prose } from "./dom.js";
-import { ago, capital, exact, number, words } from "./format.js";
+import { ago, capital, count, exact, number, words } from "./format.js";
 import { agentLink, card, empty, facts, heading, link, note, objectKey, objectKind, objectLink, objectName, pill, policyLink, quiet, statePill, table } from "./parts.js";
 import { agentHealth, conflictTable } from "./tables.js";
 import { who, why } from "./why.js";
@@ -19,7 +19,7 @@ const details = (claim, owner) => facts(
   ["Source", claim.source && name(claim.source)],
   ["Shard key", claim.shardKey && name(claim.shardKey)],
   ["Weight", claim.weight && number(claim.weight)],
-  ["Reported to exist", !claim.object.aspect && (claim.reported ? "Yes" : "No")]);
+  ["Reported to exist", !claim.object.aspect && !claim.object.slot && (claim.reported ? "Yes" : "No")]);
 
 const timeline = (history) => h("ol", { class: "timeline" }, history.toReversed().map((change) =>
   h("li", { "data-key": change.time },
@@ -33,6 +33,16 @@ const candidateTable = (candidates) => table(candidates, (c) => JSON.stringify(c
   ["Agent", (c) => agentLink(c.agent)],
   ["Verdict", (c) => c.won ? pill("good", "Won") : pill("", "Lost")],
   ["Why", (c) => prose(capital(c.reason)), "wide"]);
+
+const waiterTable = (waiters) => table(waiters.map((waiter, i) => ({ ...waiter, place: i + 1 })), (w) => w.place,
+  ["Place", (w) => number(w.place)],
+  ["Agent", (w) => agentLink(w.agent)],
+  ["Member", (w) => name(w.memberName), "wide"],
+  ["Priority", (w) => number(w.priority)],
+  ["Wants", (w) => w.slots ? `1 of ${count(w.slots, "slot")}` : "The object"]);
+
+// A search finds the claims whose names hold the object's, and its slots are among them.
+const slotSearch = (object) => ({ ...pick(object, ["cluster", "group", "kind", "namespace", "aspect"]), nameContains: object.name });
 
 const similarTable = (similar) => table(similar, (c) => objectKey(c.object),
   ["Object", (c) => objectLink(c.object)],
@@ -59,6 +69,8 @@ export const claim = {
     h("div", { class: "columns" },
       card("Details", details(claim, owner)),
       card("Timeline", claim.history.length > 0 ? timeline(claim.history) : empty("No change is on record."))),
+    claim.slotsTaken && card("Slots", h("p", {}, link("claims", slotSearch(claim.object), `See the ${count(claim.slotsTaken, "slot")} taken`))),
+    claim.waiterCount && card(`Queue of ${number(claim.waiterCount)}`, waiterTable(claim.waiters)),
     card("Conflicts", conflicts.length > 0 ? conflictTable(conflicts, { withObject: false }) : empty("Nobody was refused this object in the last hour."),
       moreConflicts && link("conflicts", pick(params, objectParts), "All its conflicts")),
     candidates.length > 0 && card("Policies for this kind", candidateTable(candidates)),

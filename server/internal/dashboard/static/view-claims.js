@@ -19,7 +19,8 @@ const claimTable = (claims) => table(claims, (c) => objectKey(c.object),
   ["State", statePill],
   ["Owner", (c) => c.agent && [agentLink(c.agent), c.policy && note("by policy ", policyLink(c.policy))]],
   ["Holder", (c) => [
-    c.memberName ? name(c.memberName) : quiet("–"), c.shardKey && note("key ", name(c.shardKey)), c.weight > 1 && note(`weight ${number(c.weight)}`)]],
+    c.memberName ? name(c.memberName) : quiet("–"), c.shardKey && note("key ", name(c.shardKey)), c.weight > 1 && note(`weight ${number(c.weight)}`),
+    c.waiterCount && note(`${number(c.waiterCount)} waiting`)]],
   ["Last change", (c) => [words(c.reason), note(ago(changeTime(c)))]]);
 
 // Objects are shown as namespace/name and Kind.group, so people type them that way.
@@ -53,7 +54,7 @@ export const claims = {
   ],
   load: (read, params) => read("claims", {
     ...pick(params, keys), ...kindAndGroup(params), ...params.state === "UNOWNED" && { state: "FREE", reported: "true" }, ...pageQuery(params),
-    withAspects: "true",
+    withAspects: "true", withSlots: "true",
   }),
   render: (page, params) => [
     card("", page.claims.length > 0 ? claimTable(page.claims) : nothing(params)),

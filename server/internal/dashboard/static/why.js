@@ -1,7 +1,7 @@
 // Says in plain sentences who has a claim, and why.
 
 import { name } from "./dom.js";
-import { due } from "./format.js";
+import { count, due } from "./format.js";
 import { agentLink, policyLink } from "./parts.js";
 
 const causes = {
@@ -17,6 +17,7 @@ const causes = {
   DRAIN_TIMED_OUT: "Its last holder did not let go in time.",
   NO_POLICY_MATCHES: "It exists, but no policy matches it.",
   FORGOTTEN: "It was reported to be gone.",
+  RESERVATION_ENDED: "Its reservation ran out.",
   REASON_UNSPECIFIED: "Tenure has no record of it.",
 };
 
@@ -39,7 +40,7 @@ export function who(claim) {
     case "DRAINING":
       return [owner, "and its member ", name(claim.memberName), " has been asked to let go."];
     default:
-      return "Nobody owns this object.";
+      return claim.slotsTaken ? `Nobody owns this object itself, and ${count(claim.slotsTaken, "slot is", "slots are")} taken.` : "Nobody owns this object.";
   }
 }
 
@@ -47,9 +48,10 @@ export function why(claim, candidates) {
   const winner = candidates.find((candidate) => candidate.won);
   return [
     winner && ["Policy ", policyLink(winner.policy), " gives it to ", agentLink(winner.agent), "."],
-    claim.state === "DRAINING" && drains[claim.reason] || causes[claim.reason],
+    claim.state === "DRAINING" && drains[claim.reason] || !claim.slotsTaken && causes[claim.reason],
     claim.successor?.agent && ["It goes to ", agentLink(claim.successor.agent), " next."],
     claim.drainDeadline && ["The drain times out ", due(claim.drainDeadline), "."],
+    claim.reservationDeadline && ["The reservation runs out ", due(claim.reservationDeadline), "."],
     claim.pending && "Its policy has a config that is not yet applied to it.",
   ].filter(Boolean).map((sentence) => [sentence, " "]);
 }

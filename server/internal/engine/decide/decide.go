@@ -68,16 +68,19 @@ func (d *Decider) Each(ctx context.Context, n int, decision Decision) []Outcome 
 	for err == nil {
 		txs, writing := make([]*store.Tx, 0, len(open)), make([]int, 0, len(open))
 		var unconfirmed []int
+		withheld := false // a write waits for a fresh snapshot
 		now := time.Now()
 		for _, i := range open {
 			o := &outcomes[i]
 			*o = Outcome{Tx: &o.tx, tx: d.begin(snapshot)}
 			o.Err = decision(i, o.Tx, now)
-			if o.Err == nil && o.Tx.Writes() {
+			writes := o.Err == nil && o.Tx.Writes()
+			if writes && (fresh || !o.Tx.needsFresh) {
 				txs = append(txs, o.Tx.inner)
 				writing = append(writing, i)
 			} else if !fresh {
 				unconfirmed = append(unconfirmed, i)
+				withheld = withheld || writes
 			}
 		}
 		open = unconfirmed
@@ -97,7 +100,7 @@ func (d *Decider) Each(ctx context.Context, n int, decision Decision) []Outcome 
 		if err == nil && (len(unconfirmed) > 0 || snapshot == before) {
 			snapshot, err = d.Store.Sync(ctx)
 			fresh = true
-			if snapshot == before && len(open) == len(unconfirmed) {
+			if snapshot == before && len(open) == len(unconfirmed) && !withheld {
 				return outcomes
 			}
 		}

@@ -17,10 +17,13 @@ type Rule func(i int, tx *Tx, r read.Record, now time.Time) (changed bool, err e
 
 // Result is what came of applying a rule to a record.
 type Result struct {
-	Record  read.Record // as the rule left it
-	Changed bool        // by the rule
-	Tx      *Tx         // nil if the store could not be read
-	Err     error       // the rule's refusal, or why nothing could be decided
+	Record   read.Record // as the rule left it
+	Changed  bool        // by the rule
+	Tx       *Tx         // nil if the store could not be read
+	Err      error       // the rule's refusal, or why nothing could be decided
+	Revision int64       // of all that the decision wrote, or 0
+
+	saved bool
 }
 
 // committedAt gives the record the revision that stored it, and the token that follows from that. Zero means that none did.
@@ -33,26 +36,40 @@ func (r *Result) committedAt(revision int64) {
 
 // Apply applies a rule to each of n objects, each by itself.
 func (d *Decider) Apply(ctx context.Context, n int, object func(i int) api.Object, rule Rule) []Result {
-	results, admission := make([]Result, n), d.admission()
-	outcomes := d.Each(ctx, n, func(i int, tx *Tx, now time.Time) error {
+	return d.Take(ctx, n, func(i int, tx *Tx, now time.Time) (read.Record, bool, error) {
 		r := tx.Load(object(i), now)
 		changed, refusal := rule(i, tx, r, now)
+		return r, changed, refusal
+	})
+}
+
+// Step is a [Rule] that loads its record by itself, since it has to choose it.
+type Step func(i int, tx *Tx, now time.Time) (r read.Record, changed bool, err error)
+
+// Take takes n steps, each by itself.
+func (d *Decider) Take(ctx context.Context, n int, step Step) []Result {
+	results, admission := make([]Result, n), d.admission()
+	outcomes := d.Each(ctx, n, func(i int, tx *Tx, now time.Time) error {
+		r, changed, refusal := step(i, tx, now)
 		if changed {
 			if err := admit(&admission, tx, r, r.Loaded.Owner); err != nil {
 				results[i] = Result{Record: r}
 				return err
 			}
 		}
-		if changed || rules.Tentative(r.Record) {
+		saves := changed || rules.Tentative(r.Record)
+		if saves {
 			tx.Save(r, now)
 		}
-		results[i] = Result{Record: r, Changed: changed, Err: refusal}
+		results[i] = Result{Record: r, Changed: changed, Err: refusal, saved: saves}
 		return nil
 	})
 	for i := range outcomes {
-		results[i].Tx = outcomes[i].Tx
+		results[i].Tx, results[i].Revision = outcomes[i].Tx, outcomes[i].Revision
 		results[i].Err = cmp.Or(outcomes[i].Err, results[i].Err)
-		results[i].committedAt(outcomes[i].Revision)
+		if results[i].saved {
+			results[i].committedAt(outcomes[i].Revision)
+		}
 	}
 	return results
 }
@@ -121,17 +138,18 @@ func admit(a *rules.Admission, tx *Tx, r read.Record, formerOwner string) error 
 // NeedsRewrite reports whether [Decider.Rewrite] would store a record.
 func (d *Decider) NeedsRewrite(s *store.Snapshot, entry *store.Entry, now time.Time) bool {
 	r := d.Records.Settled(s, entry, now)
-	return r.Unstored || entry.DrainOverdue(now) || rules.Place(s, r.Record, now)
+	return r.Unstored || entry.DrainOverdue(now) || entry.ReservationOverdue(now) || rules.Place(s, r.Record, now)
 }
 
 // Rewrite stores the records that differ from how they read, so that watchers hear of
-// it. It also ends the drains that are overdue, and makes the grants that are due.
+// it. It also ends the drains and reservations that are overdue, and makes the grants that are due.
 func (d *Decider) Rewrite(ctx context.Context, keys []store.Key) error {
 	timedOut := make([]bool, len(keys))
 	outcomes := d.Each(ctx, len(keys), func(i int, tx *Tx, now time.Time) error {
 		r := tx.Load(keys[i].Object(), now)
 		timedOut[i] = tx.Entry(r.Key).DrainOverdue(now) && rules.TimeOut(r.Record, now)
-		if r.Unstored || timedOut[i] || rules.Place(tx, r.Record, now) {
+		ranOut := tx.Entry(r.Key).ReservationOverdue(now) && rules.EndReservation(r.Record, now)
+		if r.Unstored || timedOut[i] || ranOut || rules.Place(tx, r.Record, now) {
 			tx.Save(r, now)
 		}
 		return nil

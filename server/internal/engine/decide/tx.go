@@ -26,6 +26,8 @@ type Tx struct {
 
 	live     [3]*storev1.Member // the first live members of different agents that were read, and so are guarded
 	referred []string           // the agents whose reference key is written, since etcd refuses a second put
+
+	needsFresh, handsOn bool
 }
 
 // passedOn are the methods of [store.Tx] that cannot give an agent a claim or change its roster.
@@ -38,6 +40,9 @@ type passedOn interface {
 	Roster(agent string) []*storev1.Member
 	Placement(agent string) *storev1.Placement
 	KeyHolders(agent, shardKey string, except api.Object) []string
+	Queue(object api.Object, agent string) iter.Seq[storeinfo.Waiter]
+	Waiter(object api.Object, id string) (storeinfo.Waiter, bool)
+	Slots(object api.Object) iter.Seq[storeinfo.Slot]
 	ReadReferences(agent string)
 	Lease(uid string) storeinfo.Lease
 	Replica(id string) storeinfo.Replica
@@ -50,6 +55,8 @@ type passedOn interface {
 	DeleteAgent(name string)
 	PutPlacement(agent string, p *storev1.Placement)
 	DeleteMember(m *storev1.Member)
+	PutWaiter(object api.Object, id string, w *storev1.Waiter)
+	DeleteWaiter(object api.Object, id string)
 	PutLease(uid string, keepers []string)
 	PutReplica(id string, r *storev1.Replica)
 	DeleteReplica(id string)
@@ -78,6 +85,12 @@ func (d *Decider) begin(s *store.Snapshot) Tx {
 // DryRun returns a transaction on the same snapshot that is never committed.
 func (tx *Tx) DryRun() *Tx { return new(tx.decider.begin(tx.Snapshot())) }
 
+// RequireFresh has the decision made on a snapshot that is at least as new as its call. It is for a write that rests on more than its guards.
+func (tx *Tx) RequireFresh() { tx.needsFresh = true }
+
+// HandOnIfFree has [Tx.Save] grant a record that it leaves FREE to the next waiter, as [rules.HandToNext] does.
+func (tx *Tx) HandOnIfFree() { tx.handsOn = true }
+
 // Member is [store.Tx.Member].
 func (tx *Tx) Member(uid string) (member *storev1.Member, live bool) {
 	member, live = tx.inner.Member(uid)
@@ -103,11 +116,19 @@ func (tx *Tx) Load(object api.Object, now time.Time) read.Record {
 func (tx *Tx) Save(r read.Record, now time.Time) {
 	rules.Settle(tx, r.Record, now)
 	rules.Place(tx, r.Record, now)
-	if r.Revision != 0 && rules.DeleteInstead(r.Record, tx.decider.Store.Space()) {
+	if r.Revision != 0 && rules.DeleteInstead(r.Record, tx.decider.Store.Space()) && (r.Object.Slot != 0 || !rules.HasSlotsTaken(tx, r.Object)) {
 		tx.inner.DeleteRecord(r.Key)
 		return
 	}
+	if tx.handsOn && tx.Snapshot().QueueLength(r.Object) > 0 {
+		tx.handOn(r, now)
+	}
+	rules.TimeReservation(r.Record, now)
+	r.UnchangedSince = 0
 	tx.inner.PutRecord(r.Key, r.Record.Record)
+	if r.Object.Slot != 0 && r.HolderUid != "" && r.Token == 0 {
+		tx.Touch(tx.Load(r.Object.Whole(), now), now) // so that every other grant of the object or its slots is decided again
+	}
 
 	// The record is compared with how it read, and not with how it was stored. An agent whose
 	// claim has lapsed can be deleted, though the stored record still names it.
@@ -118,6 +139,25 @@ func (tx *Tx) Save(r read.Record, now time.Time) {
 		tx.preventDeletion(gained.Owner)
 	}
 	tx.preventDeletion(gained.Successor)
+}
+
+// Touch writes a record that was loaded and not changed. That fails every other decision that has read it.
+func (tx *Tx) Touch(r read.Record, now time.Time) {
+	if r.Revision == 0 || r.Unstored {
+		tx.Save(r, now)
+		return
+	}
+	r.UnchangedSince = r.ChangedAt()
+	tx.inner.PutRecord(r.Key, r.Record.Record)
+}
+
+func (tx *Tx) handOn(r read.Record, now time.Time) {
+	limit := tx.decider.Quotas.Claims
+	hasRoom := func(agent string) bool { return limit == 0 || tx.Snapshot().ClaimCount(agent) < limit }
+	if w, granted := rules.HandToNext(tx, r.Record, hasRoom, now); granted {
+		tx.Waiter(r.Object, w.ID) // A call that has left gets nothing.
+		tx.DeleteWaiter(r.Object, w.ID)
+	}
 }
 
 // preventDeletion makes sure that this transaction and a deletion of the agent do not both commit.

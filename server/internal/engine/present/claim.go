@@ -2,9 +2,12 @@ package present
 
 import (
 	"slices"
+	"time"
 
+	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/structpb"
 
+	"github.com/tenure-cp/tenure/api"
 	storev1 "github.com/tenure-cp/tenure/gen/tenure/store/v1"
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
 	"github.com/tenure-cp/tenure/server/internal/engine/read"
@@ -57,10 +60,19 @@ func (p *Claims) Next(s *store.Snapshot, r read.Record) *tenurev1.Claim {
 		c.Successor, c.DrainDeadline = rules.Successor(s, r.Record), timestamp(r.Drain.Deadline)
 	}
 	if p.Brief {
+		if r.Object.Slot != 0 {
+			c.Object = r.Object.Proto()
+		}
 		return c
 	}
-	if p.etag == "" || p.revision != r.Revision {
-		p.revision, p.etag = r.Revision, Etag(s, r.Revision)
+	if r.ReserveFor != 0 {
+		c.ReserveFor, c.ReservationDeadline = durationpb.New(time.Duration(r.ReserveFor)*time.Millisecond), timestamp(r.Reservation.GetDeadline())
+	}
+	if r.Object.Slot == 0 {
+		addQueue(c, s, r.Object)
+	}
+	if p.etag == "" || p.revision != r.ChangedAt() {
+		p.revision, p.etag = r.ChangedAt(), Etag(s, r.ChangedAt())
 	}
 	if !slices.EqualFunc(p.stored, r.History, sameChange) {
 		p.stored, p.history = r.History, changes(r.History)
@@ -68,6 +80,35 @@ func (p *Claims) Next(s *store.Snapshot, r read.Record) *tenurev1.Claim {
 	c.Object, c.Agent, c.MemberUid, c.MemberName = r.Object.Proto(), r.Agent, r.HolderUid, r.HolderName
 	c.Etag, c.History = p.etag, p.history
 	return c
+}
+
+// shownWaiters is how many of an object's waiters its claim lists.
+const shownWaiters = 10
+
+func addQueue(c *tenurev1.Claim, s *store.Snapshot, object api.Object) {
+	if c.State != tenurev1.Claim_HELD && rules.HasSlotsTaken(s, object) {
+		c.SlotsTaken = new(int32(len(slices.Collect(rules.TakenSlots(s, object)))))
+	}
+	count := s.QueueLength(object)
+	if count == 0 {
+		return
+	}
+	for w := range s.Queue(object, "") {
+		switch {
+		case len(c.Waiters) == shownWaiters:
+			c.WaiterCount = new(int32(count))
+			return
+		case rules.StillWaits(w):
+			c.Waiters = append(c.Waiters, &tenurev1.Claim_Waiter{
+				Agent: w.GetAgent(), MemberUid: w.GetMemberUid(), MemberName: w.Member.GetName(), Priority: w.GetPriority(), Slots: w.GetSlots(),
+			})
+		default:
+			count--
+		}
+	}
+	if count > 0 {
+		c.WaiterCount = new(int32(count))
+	}
 }
 
 // config returns a claim's config, its number, or both.

@@ -25,6 +25,7 @@ type Filter struct {
 	NameContains                    string // in lower case
 	Aspect                          string
 	WithAspects                     bool // otherwise an empty Aspect means the plain objects
+	WithSlots                       bool
 }
 
 // Admits reports whether a claim passes the filter, whatever its object.
@@ -47,7 +48,7 @@ func (f *Filter) AdmitsStored(s *store.Snapshot, e *store.Entry) bool {
 func (f *Filter) covers(key store.Key) bool { return f.coversName(key) && f.coversScope(key) }
 
 func (f *Filter) coversName(key store.Key) bool {
-	if (f.Aspect != "" || !f.WithAspects) && f.Aspect != key.ObjectAspect() {
+	if (f.Aspect != "" || !f.WithAspects) && f.Aspect != key.ObjectAspect() || !f.WithSlots && key.ObjectSlot() != 0 {
 		return false
 	}
 	return f.NameContains == "" || strings.Contains(strings.ToLower(key.ObjectName()), f.NameContains)

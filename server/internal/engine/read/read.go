@@ -5,6 +5,7 @@
 package read
 
 import (
+	"cmp"
 	"iter"
 	"time"
 
@@ -24,6 +25,9 @@ type Record struct {
 	// Loaded are the agents that it named when [Reader.Load] returned it.
 	Loaded rules.Parties
 }
+
+// ChangedAt returns the revision of the last write that changed the stored version, or 0 if there is none.
+func (r Record) ChangedAt() int64 { return cmp.Or(r.UnchangedSince, r.Revision) }
 
 // Decode returns a record as it is stored, without the policies. The entry may be nil.
 func Decode(s *store.Snapshot, key store.Key, object api.Object, entry *store.Entry) Record {

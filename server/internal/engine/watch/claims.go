@@ -198,6 +198,9 @@ func (w *claimWatch) sendChanges(s *store.Snapshot, changes []store.Change, thro
 			continue
 		}
 		r, kind := w.changed(s, c), tenurev1.WatchClaimsResponse_Event_CHANGED
+		if r.UnchangedSince != 0 {
+			continue
+		}
 		if !w.filter.AdmitsStored(s, c.Next) {
 			kind = tenurev1.WatchClaimsResponse_Event_REMOVED
 		}

@@ -44,6 +44,7 @@ type topic struct {
 	roster           string    // an agent and its members
 	allRosters       bool      // every agent and member
 	key              store.Key // one key of any kind
+	queue            store.Key // an object's slots and waiters
 }
 
 // subscriber is a watcher of claims or, if it has no filter, only wants waking. The hub's lock guards it.
@@ -75,6 +76,9 @@ func (h *Hub) Update(u store.Update) {
 	}
 	for _, c := range u.Changes {
 		h.deliver(topic{key: c.Key}, c)
+		if object := c.Key.QueueOf(); object != "" {
+			h.deliver(topic{queue: object}, c)
+		}
 		if c.Roster != "" {
 			h.deliver(topic{roster: c.Roster}, c)
 			h.deliver(topic{allRosters: true}, c)
@@ -197,6 +201,10 @@ type ReadSet interface {
 
 // AwaitChange returns once something that tx read has changed, or at the deadline.
 func (h *Hub) AwaitChange(ctx context.Context, tx ReadSet, deadline time.Time) error {
+	return h.await(ctx, tx, deadline, nil)
+}
+
+func (h *Hub) await(ctx context.Context, tx ReadSet, deadline time.Time, woken <-chan struct{}) error {
 	s, snapshot, err := h.subscribe(nil, topicsOf(tx)...)
 	if err != nil {
 		return err
@@ -209,6 +217,8 @@ func (h *Hub) AwaitChange(ctx context.Context, tx ReadSet, deadline time.Time) e
 	case <-ctx.Done():
 		return ctx.Err()
 	case <-time.After(time.Until(deadline)):
+		return nil
+	case <-woken:
 		return nil
 	case <-s.wake:
 		_, _, err := h.take(s)
