@@ -5,6 +5,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 
@@ -122,11 +124,17 @@ func (a *acquirer) sendAlone(ctx context.Context, wants []*holds.Want) error {
 		wait = preemptWait
 	}
 	item := &w.Item
+	var header metadata.MD
 	reply, err := a.tracker.client.claims.Acquire(bounded, &tenurev1.AcquireRequest{
 		MemberUid: a.tracker.uid, Object: item.GetObject(), Sticky: item.GetSticky(), Source: item.GetSource(), Preempt: item.GetPreempt(),
 		Priority: item.GetPriority(), Config: item.GetConfig(), ShardKey: item.GetShardKey(), Weight: item.GetWeight(),
-		Wait: durationpb.New(min(wait, api.MaxWait)),
-	})
+		Slots: item.GetSlots(), ReserveFor: item.GetReserveFor(), Wait: durationpb.New(min(wait, api.MaxWait)), Ticket: w.Ticket,
+	}, grpc.Header(&header))
+	if err == nil {
+		w.Ticket = "" // A grant spends it, even one that the member turns out not to use.
+	} else if tickets := header.Get(api.TicketHeader); len(tickets) > 0 {
+		w.Ticket = tickets[0]
+	}
 	// A wait that is too long for one request takes several. A refusal that comes early is one that no wait can cure.
 	if wait > api.MaxWait && namesOwner(api.ReasonOf(err)) && time.Until(w.Until) < wait-api.MaxWait/2 {
 		err = holds.ErrKeepWaiting

@@ -3,6 +3,7 @@ package agentclient
 import (
 	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"github.com/tenure-cp/tenure/agentclient/internal/batch"
@@ -103,14 +104,14 @@ func (a *acquirer) followSteps(ctx context.Context, call *holds.Acquire, send se
 
 // retryPacing spaces out the rounds of one call.
 type retryPacing struct {
-	asked      bool          // there has been a round
+	pauses     bool          // before the next round
 	retryAfter time.Duration // that the server asked for in it
 	backoff    retry.Backoff
 }
 
-// ask sends one round, after a pause unless it is the first.
+// ask sends one round, after a pause if the last one failed.
 func (a *acquirer) ask(ctx context.Context, wants []*holds.Want, send sender, pacing *retryPacing) error {
-	if pacing.asked {
+	if pacing.pauses {
 		bounded, cancel := within(ctx, a.tracker.work)
 		waited := retry.Sleep(bounded, pacing.retryAfter) && pacing.backoff.Wait(bounded)
 		cancel()
@@ -122,8 +123,10 @@ func (a *acquirer) ask(ctx context.Context, wants []*holds.Want, send sender, pa
 		a.tracker.apply(&holds.AllHoldsNeeded{}) // The request may still be granted.
 		return err
 	}
-	pacing.asked = true
-	pacing.retryAfter, _ = retry.Postponed(wants[len(wants)-1].Answer.Err)
+	// A wait that has only run out goes on at once, since it is in no queue meanwhile. One for a drain can end early.
+	last := wants[len(wants)-1]
+	pacing.pauses = last.AwaitsDrain || !errors.Is(last.Answer.Err, holds.ErrKeepWaiting)
+	pacing.retryAfter, _ = retry.Postponed(last.Answer.Err)
 	return nil
 }
 

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/structpb"
 
 	"github.com/tenure-cp/tenure/agentclient/internal/holds"
@@ -38,7 +39,7 @@ func claimOf(hold *holds.Hold) *Claim {
 	return claim
 }
 
-// Object returns the object, as it was written in the call that acquired it.
+// Object returns the object, as it was written in the call that acquired it. For a slot, its Slot is set.
 func (c *Claim) Object() Object { return c.hold.Object() }
 
 // Token returns the fencing token, which is greater than that of every earlier grant of the object.
@@ -142,11 +143,12 @@ func (c *Claim) SafeUntil() time.Time {
 
 // Update names the terms of a claim to change. Those that are nil stay as they are.
 type Update struct {
-	Config   *structpb.Struct
-	Priority *int32
-	Sticky   *bool
-	ShardKey *string // empty removes it; the claim drains if it then belongs with another member
-	Weight   *int32
+	Config     *structpb.Struct
+	Priority   *int32
+	Sticky     *bool
+	ShardKey   *string // empty removes it; the claim drains if it then belongs with another member
+	Weight     *int32
+	ReserveFor *time.Duration // 0 removes the limit, and any other makes the claim sticky
 }
 
 // Update changes the claim's terms and keeps its token. Of a policy's claim it can
@@ -160,6 +162,9 @@ func (c *Claim) Update(ctx context.Context, update Update) error {
 	request := &tenurev1.UpdateClaimRequest{
 		MemberUid: conn.uid, Object: c.Object().Proto(), Token: c.Token(), Config: config, Priority: update.Priority, Sticky: update.Sticky,
 		ShardKey: update.ShardKey, Weight: update.Weight,
+	}
+	if update.ReserveFor != nil {
+		request.ReserveFor = durationpb.New(*update.ReserveFor)
 	}
 	if err := api.ValidateText("shardKey", request.GetShardKey(), api.MaxShardKeyBytes); err != nil {
 		return err

@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 
 	"google.golang.org/grpc"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/tenure-cp/tenure/api"
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
@@ -50,6 +51,14 @@ func (f *storeFormat) intercept(
 func newFieldIn(request any) string {
 	if r, ok := request.(interface{ GetObject() *tenurev1.Object }); ok && r.GetObject().GetAspect() != "" {
 		return "object.aspect"
+	} else if ok && r.GetObject().GetSlot() != 0 {
+		return "object.slot"
+	}
+	if r, ok := request.(interface{ GetSlots() int32 }); ok && r.GetSlots() != 0 {
+		return "slots"
+	}
+	if r, ok := request.(interface{ GetReserveFor() *durationpb.Duration }); ok && r.GetReserveFor().AsDuration() != 0 {
+		return "reserveFor"
 	}
 	switch r := request.(type) {
 	case interface {

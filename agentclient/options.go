@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/structpb"
 
 	"github.com/tenure-cp/tenure/agentclient/internal/holds"
@@ -37,7 +38,19 @@ func ShardKey(key string) AcquireOption { return func(w *want) { w.Item.ShardKey
 // Weight sets what the claim counts for in a member's share: from 1, the default, to 1,000,000.
 func Weight(weight int32) AcquireOption { return func(w *want) { w.Item.Weight = weight } }
 
-// Wait waits up to d for an object that another has. It may exceed the server's limit for one call.
+// Slots asks for one of the object's slots, which is granted while fewer than n are taken. The claim's object names the slot.
+// A member has at most one slot of an object, and the object itself and its slots exclude each other.
+func Slots(n int32) AcquireOption {
+	return func(w *want) { w.Item.Slots, w.forSlot = n, true }
+}
+
+// ReserveFor is [Sticky], but frees the claim once no member of the agent has held it for d.
+func ReserveFor(d time.Duration) AcquireOption {
+	return func(w *want) { w.Item.ReserveFor = durationpb.New(d) }
+}
+
+// Wait waits up to d in the object's queue, which is in order of [Priority] and then of arrival. It may exceed the
+// server's limit for one call, and keeps its place if a server fails.
 func Wait(d time.Duration) AcquireOption { return func(w *want) { w.wait = d } }
 
 // Preempt takes the object from any policy, even one by which the member holds it already, or
@@ -49,7 +62,8 @@ func Preempt() AcquireOption { return func(w *want) { w.Item.Preempt = true } }
 // want is what the options of one acquire fill in.
 type want struct {
 	holds.Want
-	wait time.Duration
+	wait    time.Duration
+	forSlot bool
 }
 
 // newWant refuses whatever would make a request unreadable, since it may share one with other callers'.
@@ -71,7 +85,7 @@ func newWant(object Object, options []AcquireOption) *holds.Want {
 }
 
 func (w *want) validate() error {
-	if err := w.Object.Validate(); err != nil {
+	if err := w.Object.ValidateWanted(); err != nil {
 		return err
 	}
 	if err := api.ValidateText("source", w.Item.GetSource(), api.MaxSourceBytes); err != nil {
@@ -79,6 +93,9 @@ func (w *want) validate() error {
 	}
 	if err := api.ValidateText("shardKey", w.Item.GetShardKey(), api.MaxShardKeyBytes); err != nil {
 		return err
+	}
+	if w.forSlot && w.Item.GetSlots() < 1 { // the server would take 0 for the object itself
+		return api.Invalid("slots", "is %d, and must be from 1 to %d", w.Item.GetSlots(), api.MaxSlots)
 	}
 	if w.wait < 0 {
 		return api.Invalid("wait", "is %s; give a duration that is not negative", w.wait)

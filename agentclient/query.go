@@ -24,7 +24,7 @@ type ClaimFilter struct {
 
 	NameContains string // part of the object's name, in any letter case
 	Aspect       string
-	PlainOnly    bool // leaves out the claims on aspects, unless Aspect names one
+	PlainOnly    bool // leaves out the claims on slots, and those on aspects unless Aspect names one
 }
 
 // GetClaim returns an object's claim as of now, which is FREE if the object is unknown.
@@ -34,6 +34,15 @@ func (c *Client) GetClaim(ctx context.Context, object Object) (*tenurev1.Claim, 
 	}
 	reply, err := read(ctx, c, c.claims.GetClaim, &tenurev1.GetClaimRequest{Object: object.Proto()})
 	return reply.GetClaim(), err
+}
+
+// QueuePlace returns an object's claim, and a member's place in its queue: from 1, or 0 if it does not wait.
+func (c *Client) QueuePlace(ctx context.Context, object Object, memberUID string) (claim *tenurev1.Claim, place int, err error) {
+	if err := object.Validate(); err != nil {
+		return nil, 0, err
+	}
+	reply, err := read(ctx, c, c.claims.GetClaim, &tenurev1.GetClaimRequest{Object: object.Proto(), WaiterUid: memberUID})
+	return reply.GetClaim(), int(reply.GetPlace()), err
 }
 
 // Check reports whether a live member holds the object with this token now.
@@ -52,7 +61,7 @@ func (c *Client) ListClaims(ctx context.Context, filter ClaimFilter) iter.Seq2[*
 			Agent: filter.Agent, MemberUid: filter.MemberUID, State: filter.State, Reason: filter.Reason,
 			Cluster: filter.Cluster, Group: filter.Group, Kind: filter.Kind, Namespace: filter.Namespace,
 			Policy: filter.Policy.Proto(), Pending: filter.Pending, Reported: filter.Reported, NameContains: filter.NameContains,
-			Aspect: filter.Aspect, WithAspects: !filter.PlainOnly, PageSize: api.MaxPageSize, PageToken: token,
+			Aspect: filter.Aspect, WithAspects: !filter.PlainOnly, WithSlots: !filter.PlainOnly, PageSize: api.MaxPageSize, PageToken: token,
 		})
 		return reply.GetClaims(), reply.GetNextPageToken(), err
 	})

@@ -80,7 +80,7 @@ func (c *Client) followClaims(
 			Agent: filter.Agent, MemberUid: filter.MemberUID, State: filter.State, Reason: filter.Reason,
 			Cluster: filter.Cluster, Group: filter.Group, Kind: filter.Kind, Namespace: filter.Namespace,
 			Policy: filter.Policy.Proto(), Pending: filter.Pending, Reported: filter.Reported, NameContains: filter.NameContains,
-			Aspect: filter.Aspect, WithAspects: !filter.PlainOnly,
+			Aspect: filter.Aspect, WithAspects: !filter.PlainOnly, WithSlots: !filter.PlainOnly,
 			Cursor: cursor, NumberConfigs: true, Quiet: options.quiet, WithMember: options.withMember,
 		}
 		if err := c.format.require(ctx, conn, newFieldIn(request)); err != nil {

@@ -30,3 +30,18 @@ func TestSharesWaitsAndAspectsAreShown(t *testing.T) {
 	w.leave(first)
 	w.open("#/agent?name=dns").see("dns-0 has left, and its share is handed on in 5h.")
 }
+
+func TestSlotsQueuesAndReservationsAreShown(t *testing.T) {
+	w := newWorld(t)
+	first, second := w.join("node-1", "kubelet"), w.join("node-2", "updater")
+	request := func(uid string) *tenurev1.AcquireRequest {
+		return &tenurev1.AcquireRequest{MemberUid: uid, Object: object("Pool", "reboots"), Slots: 1, ReserveFor: durationpb.New(330 * time.Minute), Wait: durationpb.New(time.Minute)}
+	}
+	w.must(w.claims.Acquire(t.Context(), request(first)))
+	w.leave(first)
+	go func() { _, _ = w.claims.Acquire(t.Context(), request(second)) }()
+
+	w.open("#/claim?kind=Pool&namespace=prod&name=reboots").see("1 slot is taken", "See the 1 slot taken", "Queue of 1", "1 node-2 updater 0 1 of 1 slot")
+	w.open("#/claims?kind=Pool").see("prod/reboots Pool, slot 1 Reserved node-1")
+	w.open("#/claim?kind=Pool&namespace=prod&name=reboots&slot=1").see("The reservation runs out in 5h")
+}

@@ -32,6 +32,8 @@ type Want struct {
 	Until        time.Time // how long to wait for another's object, or zero
 	UserReleases bool      // the caller gets the hold, and must release it
 
+	// Ticket is the driver's own. It keeps the want's place in the queue from one round to the next.
+	Ticket string
 	// Answer is set by the driver in each round that asks for the want.
 	Answer Answer
 	// AwaitsDrain says that its preemption stands at the server, and waits for the holder to drain.
@@ -72,7 +74,11 @@ func (w *Want) satisfiedBy(h *Hold) bool {
 func (m *Machine) startAcquire(call *Acquire) {
 	for _, w := range call.Wants {
 		if !w.Decided() {
-			w.slot = m.slotFor(w.Object)
+			object := w.Object
+			if w.Item.GetSlots() != 0 {
+				object.Slot = anySlot
+			}
+			w.slot = m.slotFor(object)
 			w.slot.acquiring++
 		}
 	}

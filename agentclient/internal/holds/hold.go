@@ -66,6 +66,7 @@ func (h *Hold) direct() bool { return h.terms.policy == api.PolicyName{} }
 
 // begin makes a hold of the slot's token, which must be usable.
 func (m *Machine) begin(s *slot, object api.Object, reason tenurev1.Claim_Reason) {
+	object.Slot = s.number
 	s.hold = &Hold{slot: s, written: m.keys.asWritten(object), terms: noTerms, token: s.token, reason: reason, activation: m.activity.current}
 	s.preempting = false
 	m.effects.Begun = append(m.effects.Begun, s.hold)

@@ -12,6 +12,9 @@ type Key struct {
 	name  string
 }
 
+// anySlot stands in a key for whichever slot of an object the member has. It has at most one, and learns which only from the grant.
+const anySlot = -1
+
 // KeyOf returns the same key however an object is written.
 func KeyOf(object api.Object) Key { return new(keyMaker).of(object) }
 
@@ -22,6 +25,9 @@ type keyMaker struct {
 }
 
 func (k *keyMaker) of(object api.Object) Key {
+	if object.Slot != 0 {
+		object.Slot = anySlot
+	}
 	k.enter(object)
 	return Key{k.canonical, object.Name}
 }

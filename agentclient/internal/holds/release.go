@@ -25,17 +25,22 @@ type Release struct {
 	Done chan struct{}
 	Err  error
 
-	slot *slot
+	slot   *slot
+	number int32
 }
 
 // Object returns the object in its canonical form.
-func (r *Release) Object() api.Object { return r.slot.key.Object() }
+func (r *Release) Object() api.Object {
+	object := r.slot.key.Object()
+	object.Slot = r.number
+	return object
+}
 
 // newRelease spends a token, and returns its release, which must be sent.
 func (s *slot) newRelease(token int64) *Release {
 	s.spend(token)
 	s.releasing++
-	return &Release{Token: token, slot: s}
+	return &Release{Token: token, slot: s, number: s.number}
 }
 
 func (m *Machine) send(release *Release) { m.effects.Releases = append(m.effects.Releases, release) }

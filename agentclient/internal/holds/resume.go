@@ -34,7 +34,7 @@ func (m *Machine) takeOver(e *TakenOver) {
 
 	neverPaused := m.activity.current != paused && member.GetActiveToken() == e.From.Member().GetActiveToken()
 	for key, old := range e.From.slots {
-		s := &slot{key: key, token: old.token, preempting: old.preempting}
+		s := &slot{key: key, token: old.token, number: old.number, preempting: old.preempting}
 		m.slots[key] = s
 		if s.token != 0 {
 			s.state = usable // so that it is released, unless it is inherited

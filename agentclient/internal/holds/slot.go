@@ -12,9 +12,10 @@ import (
 // tokens only rise, so a higher one proves that every lower grant is over, and news of a lower one is
 // stale. All else that the slot knows of grants is about that newest one.
 type slot struct {
-	key   Key
-	token int64
-	state tokenState
+	key    Key
+	token  int64
+	state  tokenState
+	number int32 // of the object's slot that the token is for, if it is for one
 
 	hold       *Hold // the newest grant, while callers may work under it
 	unreleased *Hold // the newest grant, once it has drained and until its user calls Release
@@ -74,7 +75,7 @@ func (m *Machine) learn(s *slot, claim *tenurev1.Claim) {
 	token := claim.GetToken()
 	if token > s.token {
 		m.expire(s)
-		s.token = token
+		s.token, s.number = token, claim.GetObject().GetSlot()
 		s.state = usable
 		s.watched.newest = false
 	}

@@ -79,3 +79,13 @@ func TestRunCannotBeSuspended(t *testing.T) {
 		})
 	}
 }
+
+func TestAWaitingRunSaysWhomItWaitsForAndItsPlace(t *testing.T) {
+	w := newWorld(t)
+	enter := w.shell()
+	enter("tenure claim run Job/x --agent first -- sh -c 'echo holding-$((1+1)); until [ -e done ]; do sleep 0.05; done' </dev/null &\n", "holding-2")
+	enter("tenure claim run Job/x --wait 1m -- true </dev/null &\n", `held by agent "first" \(member .*\); you are number 1 in its queue`)
+	enter("tenure claim run Job/x --wait 1m -- true </dev/null &\n", "you are number 2 in its queue")
+	enter("tenure claim describe Job/x\n", `Queue:?\s+AGENT +MEMBER +PRIORITY +WANTS\s+jobs .* the object\s+jobs `)
+	enter("touch done; wait; echo all-$((1+2))\n", "all-3")
+}

@@ -30,7 +30,7 @@ Without TOKEN it checks ` + runcmd.TokenVariable + `, which 'tenure claim run' s
   # Within 'tenure claim run', before a step that cannot be undone
   tenure claim check Database/orders -n prod`,
 	}
-	where := objectarg.AddFlags(cmd)
+	where := objectarg.AddFlagsWithSlot(cmd)
 	format := command.AddOutputFlag(cmd)
 	conn := command.AddConnectionFlags(cmd)
 	conn.CompleteArgument(where.Names)

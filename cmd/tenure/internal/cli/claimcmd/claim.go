@@ -35,7 +35,7 @@ var View = output.View[*tenurev1.Claim]{
 	Noun:     "claim",
 	Plural:   "claims",
 	Header:   []string{"CLUSTER", "NAMESPACE", "OBJECT", "STATE", "AGENT", "MEMBER", "TOKEN", "SUCCESSOR", "REASON", "AGE", "POLICY", "PENDING"},
-	Optional: []string{"ASPECT", "SHARD-KEY", "WEIGHT"},
+	Optional: []string{"ASPECT", "SHARD-KEY", "WEIGHT", "SLOT", "WAITERS"},
 	Name:     claimName,
 	Row: func(c *tenurev1.Claim, now time.Time) []string {
 		var token, age, pending, weight string
@@ -56,9 +56,16 @@ var View = output.View[*tenurev1.Claim]{
 		return []string{
 			object.Cluster, object.Namespace, claimName(c), command.EnumName(c.GetState()),
 			c.GetAgent(), c.GetMemberName(), token, c.GetSuccessor().GetAgent(), command.EnumName(c.GetReason()), age,
-			policycmd.Format(c.GetPolicy()), pending, object.Aspect, c.GetShardKey(), weight,
+			policycmd.Format(c.GetPolicy()), pending, object.Aspect, c.GetShardKey(), weight, unlessZero(object.Slot), unlessZero(c.GetWaiterCount()),
 		}
 	},
+}
+
+func unlessZero(n int32) string {
+	if n == 0 {
+		return ""
+	}
+	return fmt.Sprint(n)
 }
 
 func claimName(c *tenurev1.Claim) string { return objectarg.Format(api.ObjectFromProto(c.GetObject())) }
@@ -78,7 +85,7 @@ func newGet() *cobra.Command {
 	}
 	watch := command.AddWatchFlag(cmd)
 	format := command.AddOutputFlag(cmd)
-	objectarg.RunOn(cmd, func(client *agentclient.Client, object api.Object) error {
+	objectarg.AddFlagsWithSlot(cmd).RunOn(cmd, func(client *agentclient.Client, object api.Object) error {
 		claim, err := client.GetClaim(cmd.Context(), object)
 		if err != nil {
 			return err

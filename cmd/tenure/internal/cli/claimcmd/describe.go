@@ -34,7 +34,7 @@ This is for people. A script should read 'tenure claim get -o json'.`,
 		Example: `  # Why is nothing happening to this deployment?
   tenure claim describe Deployment.apps/web -n prod`,
 	}
-	objectarg.RunOn(cmd, func(client *agentclient.Client, object api.Object) error {
+	objectarg.AddFlagsWithSlot(cmd).RunOn(cmd, func(client *agentclient.Client, object api.Object) error {
 		d, err := readDescription(cmd.Context(), client, object)
 		if err == nil {
 			objectarg.NoteSimilar(cmd, d.GetSimilar())
@@ -52,6 +52,7 @@ type description struct {
 	owner     *tenurev1.AgentStatus // nil if there is none
 	holder    *tenurev1.Member      // nil if there is none, or it has just left
 	successor *tenurev1.Member
+	slots     []*tenurev1.Claim // those of its slots that are taken
 }
 
 func readDescription(ctx context.Context, client *agentclient.Client, object api.Object) (d description, err error) {
@@ -62,6 +63,11 @@ func readDescription(ctx context.Context, client *agentclient.Client, object api
 		return d, err
 	}
 	claim := d.GetClaim()
+	if claim.GetSlotsTaken() > 0 {
+		if d.slots, err = readSlots(ctx, client, object); err != nil {
+			return d, err
+		}
+	}
 	if claim.GetAgent() == "" {
 		return d, nil
 	}
@@ -88,7 +94,10 @@ func (d description) page(now time.Time) *output.Page {
 	page.Field("Cluster", "%s", object.Cluster)
 	if object.Aspect != "" {
 		page.Field("Aspect", "%s", object.Aspect)
-	} else {
+	}
+	if object.Slot != 0 {
+		page.Field("Slot", "%d", object.Slot)
+	} else if object.Aspect == "" {
 		page.Field("Labels", "%s", describeLabels(d.explanation))
 	}
 	page.Field("State", "%s", describeState(claim))
@@ -106,7 +115,11 @@ func (d description) page(now time.Time) *output.Page {
 	if claim.GetState() == tenurev1.Claim_DRAINING {
 		page.Field("Drain", "%s; %s", output.Left(claim.GetDrainDeadline(), now), d.describeSuccessor())
 	}
+	if deadline := claim.GetReservationDeadline(); deadline != nil {
+		page.Field("Reservation", "%s", output.Left(deadline, now))
+	}
 
+	addQueue(&page, claim, d.slots)
 	candidates := d.GetCandidates()
 	output.Section(&page, "Policies", candidateView, candidates[:min(len(candidates), describedRows)])
 	if more := len(candidates) - describedRows; more > 0 {
@@ -122,6 +135,9 @@ func (d description) page(now time.Time) *output.Page {
 }
 
 func describeState(claim *tenurev1.Claim) string {
+	if taken := claim.GetSlotsTaken(); taken > 0 {
+		return fmt.Sprintf("%s, with %d of its slots taken", claim.GetState(), taken)
+	}
 	if claim.GetReason() == tenurev1.Claim_REASON_UNSPECIFIED {
 		return command.EnumName(claim.GetState()) + "; nothing is known of this object, so check its name, group, --namespace, --cluster and --aspect"
 	}
@@ -138,6 +154,9 @@ func describeBasis(claim *tenurev1.Claim) string {
 	terms := []string{"a direct claim", fmt.Sprintf("priority %d", claim.GetPriority())}
 	if claim.GetSticky() {
 		terms = append(terms, "sticky")
+	}
+	if limit := claim.GetReserveFor(); limit != nil {
+		terms = append(terms, "reserved for at most "+limit.AsDuration().String())
 	}
 	if claim.GetSource() != "" {
 		terms = append(terms, "source "+claim.GetSource())

@@ -74,7 +74,7 @@ type handover func(ctx context.Context, client *agentclient.Client, object api.O
 
 // runHandover makes cmd take an object, start a handover, and print the claim.
 func runHandover(cmd *cobra.Command, start handover) *command.Connection {
-	where := objectarg.AddFlags(cmd)
+	where := objectarg.AddFlagsWithSlot(cmd)
 	format := command.AddOutputFlag(cmd)
 	conn := command.AddConnectionFlags(cmd)
 	etag := cmd.Flags().String("etag", "", "fail unless this is the claim's etag (default: the one that it has now)")
@@ -115,7 +115,7 @@ func (h handover) guarded(ctx context.Context, client *agentclient.Client, objec
 			return nil, err
 		}
 		if claim.GetState() == tenurev1.Claim_FREE {
-			return nil, fmt.Errorf("nobody owns %s; check its name, --namespace, --cluster and --aspect against 'tenure claim list'", object)
+			return nil, fmt.Errorf("nobody owns %s; check its name, --namespace, --cluster, --aspect and --slot against 'tenure claim list'", object)
 		}
 		etag = claim.GetEtag()
 	}

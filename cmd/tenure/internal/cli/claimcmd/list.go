@@ -51,7 +51,7 @@ func newList() *cobra.Command {
 	conn.CompleteFlag("policy", policycmd.Names)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		filter.Policy = policycmd.Parse(*policy)
-		filter.PlainOnly = cmd.Flag("aspect").Changed
+		filter.PlainOnly = cmd.Flag("aspect").Changed && filter.Aspect == ""
 		if filter.Group == "" {
 			filter.Kind, filter.Group, _ = strings.Cut(filter.Kind, ".")
 		}
@@ -118,7 +118,7 @@ func claimEvents(client *agentclient.Client, filter agentclient.ClaimFilter) com
 func warnOfLostScope(cmd *cobra.Command, filter agentclient.ClaimFilter, claims iter.Seq2[*tenurev1.Claim, error]) iter.Seq2[*tenurev1.Claim, error] {
 	scope := api.Object{Cluster: filter.Cluster, Namespace: filter.Namespace}.Canonical()
 	return func(yield func(*tenurev1.Claim, error) bool) {
-		var warned, warnedOfAspect bool
+		var warned, warnedOfAspect, warnedOfSlot bool
 		for claim, err := range claims {
 			o := api.ObjectFromProto(claim.GetObject()).Canonical()
 			if err == nil && !warned && (o.Namespace != scope.Namespace || o.Cluster != scope.Cluster) {
@@ -128,6 +128,10 @@ func warnOfLostScope(cmd *cobra.Command, filter agentclient.ClaimFilter, claims 
 			if err == nil && !warnedOfAspect && o.Aspect != filter.Aspect {
 				command.Note(cmd, "these names leave out their aspect; narrow the list with --aspect, or use -o json")
 				warnedOfAspect = true
+			}
+			if !warnedOfSlot && o.Slot != 0 {
+				command.Note(cmd, "these names leave out their slot; use -o json")
+				warnedOfSlot = true
 			}
 			if !yield(claim, err) {
 				return

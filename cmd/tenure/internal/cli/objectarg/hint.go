@@ -61,5 +61,8 @@ func objectWithFlags(object api.Object) string {
 	if object.Aspect != "" {
 		text += " --aspect " + object.Aspect
 	}
+	if object.Slot != 0 {
+		text += fmt.Sprint(" --slot ", object.Slot)
+	}
 	return text
 }

@@ -20,7 +20,10 @@ import (
 const Syntax = "KIND[.GROUP]/NAME"
 
 // Flags holds the parts of an object that its argument leaves out.
-type Flags struct{ Cluster, Namespace, Aspect string }
+type Flags struct {
+	Cluster, Namespace, Aspect string
+	Slot                       int32
+}
 
 // AddFlags gives cmd the flags --namespace, --cluster and --aspect.
 func AddFlags(cmd *cobra.Command) *Flags {
@@ -29,6 +32,13 @@ func AddFlags(cmd *cobra.Command) *Flags {
 	cmd.Flags().StringVar(&f.Cluster, "cluster", api.DefaultCluster, "the object's cluster")
 	cmd.Flags().StringVar(&f.Aspect, "aspect", "", "one side of the object that is claimed by itself, such as backup")
 	return &f
+}
+
+// AddFlagsWithSlot adds --slot too, for a command that is about a claim that exists.
+func AddFlagsWithSlot(cmd *cobra.Command) *Flags {
+	f := AddFlags(cmd)
+	cmd.Flags().Int32Var(&f.Slot, "slot", 0, "one of the object's slots, from 1")
+	return f
 }
 
 // Parse reads the one argument that names an object. All that follows the first slash is the name.
@@ -44,7 +54,7 @@ func (f *Flags) Parse(args []string) (api.Object, error) {
 	if kind == "" || name == "" {
 		return api.Object{}, command.Usagef("%q is not an object; write %s, such as Deployment.apps/web", args[0], Syntax)
 	}
-	object := api.Object{Cluster: f.Cluster, Group: group, Kind: kind, Namespace: f.Namespace, Name: name, Aspect: f.Aspect}
+	object := api.Object{Cluster: f.Cluster, Group: group, Kind: kind, Namespace: f.Namespace, Name: name, Aspect: f.Aspect, Slot: f.Slot}
 	return object, object.Validate()
 }
 
@@ -65,11 +75,15 @@ func parseKind(text string) (kind, group string) {
 
 // RunOn makes cmd take an object, and call act with it.
 func RunOn(cmd *cobra.Command, act func(client *agentclient.Client, object api.Object) error) {
-	where := AddFlags(cmd)
+	AddFlags(cmd).RunOn(cmd, act)
+}
+
+// RunOn is like the function of that name, for a command that has these flags already.
+func (f *Flags) RunOn(cmd *cobra.Command, act func(client *agentclient.Client, object api.Object) error) {
 	conn := command.AddConnectionFlags(cmd)
-	conn.CompleteArgument(where.Names)
+	conn.CompleteArgument(f.Names)
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
-		object, err := where.Parse(args)
+		object, err := f.Parse(args)
 		if err != nil {
 			return err
 		}

@@ -38,6 +38,11 @@ func (r *claimRun) checkNesting(ctx context.Context, client *agentclient.Client,
 			"%s is held by the 'tenure claim run' that this one runs inside (member %q), which cannot end first; run the command directly, since it has the claim already",
 			r.object, claim.GetMemberName())
 	}
+	if r.slots == 0 && claim.GetSlotsTaken() > 0 {
+		if err := r.checkNoOuterSlot(ctx, client, outer); err != nil {
+			return err
+		}
+	}
 	if agent.GetMode() != tenurev1.Agent_SINGLE_ACTIVE {
 		return nil
 	}
@@ -49,6 +54,21 @@ func (r *claimRun) checkNesting(ctx context.Context, client *agentclient.Client,
 			return fmt.Errorf(
 				"agent %q is SINGLE_ACTIVE, and its active member %q is the 'tenure claim run' that this one runs inside; use another --agent",
 				r.agent, member.GetName())
+		}
+	}
+	return nil
+}
+
+func (r *claimRun) checkNoOuterSlot(ctx context.Context, client *agentclient.Client, outer []string) error {
+	for _, uid := range outer {
+		for claim, err := range client.ListClaims(ctx, agentclient.ClaimFilter{MemberUID: uid}) {
+			if err != nil {
+				return err
+			}
+			if api.ObjectFromProto(claim.GetObject()).Whole().Canonical() == r.object.Canonical() {
+				return api.Errorf(api.ReasonClaimHeld,
+					"the 'tenure claim run' that this one runs inside has a slot of %s, and cannot end first; have it take the object itself", r.object)
+			}
 		}
 	}
 	return nil

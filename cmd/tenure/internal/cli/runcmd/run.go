@@ -15,7 +15,6 @@ import (
 
 	"github.com/tenure-cp/tenure/agentclient"
 	"github.com/tenure-cp/tenure/api"
-	"github.com/tenure-cp/tenure/cmd/tenure/internal/cli/agentcmd"
 	"github.com/tenure-cp/tenure/cmd/tenure/internal/cli/command"
 	"github.com/tenure-cp/tenure/cmd/tenure/internal/cli/objectarg"
 	"github.com/tenure-cp/tenure/cmd/tenure/internal/supervise"
@@ -25,95 +24,22 @@ import (
 // TokenVariable carries the fencing token to the command, so no flag may be called --token.
 const TokenVariable = "TENURE_TOKEN"
 
+// SlotVariable carries the number of the slot that the command runs under, and is empty if it has the object itself.
+const SlotVariable = "TENURE_SLOT"
+
 // claimRun is one run of a command under a claim.
 type claimRun struct {
-	conn            *command.Connection
-	agent, source   string
-	wait, ttl       time.Duration
-	grace           time.Duration
-	priority        int32
-	sticky, preempt bool
+	conn              *command.Connection
+	agent, source     string
+	wait, ttl         time.Duration
+	grace, reserveFor time.Duration
+	priority, slots   int32
+	sticky, preempt   bool
 
 	object  api.Object
 	command []string
 
 	registering registerWatcher
-}
-
-// New returns the command "tenure claim run".
-func New() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "run " + objectarg.Syntax + " --agent AGENT [flags] -- COMMAND [ARG...]",
-		Short: "Run a command while holding a claim",
-		Long: `Run a command while holding a claim, with the fencing token in ` + TokenVariable + `.
-
-Signals and the exit code pass through. If someone else owns the object, the
-command does not start and the exit code is 3. If the claim drains or is lost, the
-command and its children get SIGTERM, and the exit code is 1. They have the drain's
-time to finish, or --grace if that is less, and are killed before the claim passes on.`,
-		Example: `  # Run a job that must never run twice at once
-  tenure claim run Job/backup --agent backup -- ./backup.sh
-
-  # Wait for a turn
-  tenure claim run Database/orders -n prod --agent migrate --wait 10m -- ./migrate.sh
-
-  # Stop a routine run, and take its place
-  tenure claim run Database/orders -n prod --agent restore --priority 10 --preempt -- ./restore.sh`,
-	}
-	where := objectarg.AddFlags(cmd)
-	run := claimRun{conn: command.AddConnectionFlags(cmd)}
-	run.conn.Interceptors = append(run.conn.Interceptors, run.registering.intercept)
-	flags := cmd.Flags()
-	flags.StringVar(&run.agent, "agent", "", "the agent to claim for (required)")
-	flags.DurationVar(&run.wait, "wait", 0, "how long to wait for the object, a server, or the agent's turn to work")
-	flags.DurationVar(&run.grace, "grace", 0, "the most time between SIGTERM and SIGKILL when the claim drains (default the drain's time)")
-	flags.DurationVar(&run.ttl, "ttl", api.DefaultTTL, "how long the claim outlasts a crash")
-	flags.BoolVar(&run.sticky, "sticky", false, "keep the object reserved for the agent afterwards")
-	flags.StringVar(&run.source, "source", "", "what the object is made from; makes the claim sticky, and refuses other sources")
-	flags.Int32Var(&run.priority, "priority", 0, "the claim's priority; only a higher one can preempt it")
-	flags.BoolVar(&run.preempt, "preempt", false, "take the object from a claim of lower priority, once its holder has stopped")
-	run.conn.CompleteFlag("agent", agentcmd.Names)
-	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		dash := cmd.ArgsLenAtDash()
-		if dash < 0 || dash == len(args) {
-			return command.Usagef("give the command after --, as in: tenure claim run Job/backup --agent backup -- ./backup.sh")
-		}
-		run.command = args[dash:]
-		if !command.Given(cmd, "grace") {
-			run.grace = api.MaxAgentTimeout // no drain is longer
-		}
-		if run.object, err = where.Parse(args[:dash]); err != nil {
-			return err
-		}
-		if err := run.validate(); err != nil {
-			return err
-		}
-		return run.conn.Use(func(client *agentclient.Client) error { return run.run(cmd, client) })
-	}
-	return cmd
-}
-
-// validate comes before any call, so that a mistake claims nothing.
-func (r *claimRun) validate() error {
-	if r.ttl < api.MinTTL || r.ttl > api.MaxTTL {
-		return command.Usagef("--ttl is %s; give between %s and %s", r.ttl, api.MinTTL, api.MaxTTL)
-	}
-	if err := command.RequireNotNegative("wait", r.wait); err != nil {
-		return err
-	}
-	if err := command.RequireNotNegative("grace", r.grace); err != nil {
-		return err
-	}
-	if err := api.ValidateAgentName("--agent", r.agent); err != nil {
-		return err
-	}
-	if err := api.ValidateText("--source", r.source, api.MaxSourceBytes); err != nil {
-		return err
-	}
-	if err := supervise.Check(r.command[0]); err != nil {
-		return command.WithExitCode(err.Code, err)
-	}
-	return nil
 }
 
 // checkAgent refuses a run that could never be granted the object. It must come before the member
@@ -159,7 +85,13 @@ func (r *claimRun) run(cmd *cobra.Command, client *agentclient.Client) error {
 	}
 
 	var code int
+	stopTelling := wait.tellPlace(waiting, client, member, r.object)
+	defer stopTelling()
 	claim, err := r.whileHolding(waiting, member, wait, func(claim *agentclient.Claim) (err error) {
+		stopTelling()
+		if err := r.renewReservation(waiting, claim); err != nil {
+			return err
+		}
 		if err := interrupted(); err != nil {
 			return err
 		}
@@ -179,12 +111,27 @@ func (r *claimRun) run(cmd *cobra.Command, client *agentclient.Client) error {
 	return command.ExitError(code)
 }
 
+// renewReservation makes --reserve-for count on a claim that the agent owned already, since an acquire leaves that one's terms alone.
+func (r *claimRun) renewReservation(ctx context.Context, claim *agentclient.Claim) error {
+	if r.reserveFor == 0 || claim.Policy() != (agentclient.PolicyName{}) {
+		return nil
+	}
+	return claim.Update(ctx, agentclient.Update{ReserveFor: &r.reserveFor})
+}
+
+func slotOf(claim *agentclient.Claim) string {
+	if slot := claim.Object().Slot; slot != 0 {
+		return fmt.Sprintf("%s=%d", SlotVariable, slot)
+	}
+	return SlotVariable + "=" // An enclosing run may have set it.
+}
+
 func (r *claimRun) supervise(member *agentclient.Member, claim *agentclient.Claim, signals <-chan os.Signal) (code int, err error) {
 	uid, err := member.WaitRegistered(claim.Context())
 	if err == nil {
 		code, err = supervise.Run(claim.Context(), supervise.Command{
 			Args:     r.command,
-			Env:      []string{fmt.Sprintf("%s=%d", TokenVariable, claim.Token()), enclosingRunsWith(uid)},
+			Env:      []string{fmt.Sprintf("%s=%d", TokenVariable, claim.Token()), slotOf(claim), enclosingRunsWith(uid)},
 			Signals:  signals,
 			Deadline: claim.SafeUntil,
 			Grace:    r.grace,
@@ -241,6 +188,12 @@ func (r *claimRun) acquireOptions(until time.Time) []agentclient.AcquireOption {
 	}
 	if r.preempt {
 		options = append(options, agentclient.Preempt())
+	}
+	if r.slots != 0 {
+		options = append(options, agentclient.Slots(r.slots))
+	}
+	if r.reserveFor != 0 {
+		options = append(options, agentclient.ReserveFor(r.reserveFor))
 	}
 	if r.sticky {
 		options = append(options, agentclient.Sticky())
