@@ -182,7 +182,12 @@ func (c *client) release(claim *tenurev1.Claim) {
 
 func (c *client) get(name string) *tenurev1.Claim {
 	c.t.Helper()
-	reply, err := c.GetClaim(c.ctx, &tenurev1.GetClaimRequest{Object: object(name)})
+	return c.claimOn(object(name))
+}
+
+func (c *client) claimOn(object *tenurev1.Object) *tenurev1.Claim {
+	c.t.Helper()
+	reply, err := c.GetClaim(c.ctx, &tenurev1.GetClaimRequest{Object: object})
 	must(c.t, err)
 	return reply.GetClaim()
 }

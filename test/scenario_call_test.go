@@ -133,10 +133,10 @@ func (s *scenario) fillTokens(request protoreflect.Message, uid string) {
 func (s *scenario) fillEtag(request proto.Message) {
 	switch r := request.(type) {
 	case *tenurev1.RevokeRequest:
-		r.Etag = s.observer.get(r.GetObject().GetName()).GetEtag()
+		r.Etag = s.observer.claimOn(r.GetObject()).GetEtag()
 	case *tenurev1.TransferRequest:
 		if r.GetMemberUid() == "" {
-			r.Etag = s.observer.get(r.GetObject().GetName()).GetEtag()
+			r.Etag = s.observer.claimOn(r.GetObject()).GetEtag()
 		}
 	}
 }

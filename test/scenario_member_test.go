@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/structpb"
 
 	"github.com/tenure-cp/tenure/agentclient"
@@ -60,7 +61,11 @@ func (m *libraryMember) call(ctx context.Context, request any) (proto.Message, e
 		}
 	case *tenurev1.UpdateClaimRequest:
 		if claim := m.held(r); claim != nil {
-			if err := claim.Update(ctx, agentclient.Update{Config: r.GetConfig(), Priority: r.Priority, Sticky: r.Sticky}); err != nil {
+			update := agentclient.Update{Config: r.GetConfig(), Priority: r.Priority, Sticky: r.Sticky}
+			if r.GetReserveFor() != nil {
+				update.ReserveFor = new(r.GetReserveFor().AsDuration())
+			}
+			if err := claim.Update(ctx, update); err != nil {
 				return nil, err
 			}
 			return &tenurev1.UpdateClaimResponse{Claim: m.keep(ctx, claim)}, nil
@@ -135,10 +140,18 @@ type terms interface {
 	GetSource() string
 	GetPriority() int32
 	GetConfig() *structpb.Struct
+	GetSlots() int32
+	GetReserveFor() *durationpb.Duration
 }
 
 func options(r terms) []agentclient.AcquireOption {
-	all := []agentclient.AcquireOption{agentclient.Source(r.GetSource()), agentclient.Priority(r.GetPriority()), agentclient.WithConfig(r.GetConfig())}
+	all := []agentclient.AcquireOption{
+		agentclient.Source(r.GetSource()), agentclient.Priority(r.GetPriority()), agentclient.WithConfig(r.GetConfig()),
+		agentclient.ReserveFor(r.GetReserveFor().AsDuration()),
+	}
+	if r.GetSlots() != 0 {
+		all = append(all, agentclient.Slots(r.GetSlots()))
+	}
 	if r.GetSticky() {
 		all = append(all, agentclient.Sticky())
 	}

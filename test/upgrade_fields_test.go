@@ -47,6 +47,10 @@ func TestNewFieldsAreRefusedInFormat1(t *testing.T) {
 		"one in a read":        errOf(client.GetClaim(ctx, dns)),
 		"one in a watch":       watchErr,
 		"a shard key":          errOf(member.Acquire(ctx, web, agentclient.Sticky(), agentclient.ShardKey("k"))),
+		"a slot":               errOf(member.Acquire(ctx, web, agentclient.Slots(3))),
+		"a slot in a read":     errOf(client.GetClaim(ctx, agentclient.Object{Kind: "Service", Name: "web", Slot: 1})),
+		"a reservation":        errOf(member.Acquire(ctx, web, agentclient.ReserveFor(time.Minute))),
+		"one in an update":     claim.Update(ctx, agentclient.Update{ReserveFor: new(time.Minute)}),
 		"a weight":             claim.Update(ctx, agentclient.Update{Weight: new(int32(2))}),
 		"a delay":              errOf(client.ApplyAgent(ctx, &tenurev1.Agent{Name: "a", RebalanceDelay: minute}, agentclient.ApplyOptions{})),
 		"a grace":              errOf(client.ApplyAgent(ctx, &tenurev1.Agent{Name: "a", RejoinGrace: minute}, agentclient.ApplyOptions{})),
@@ -61,6 +65,8 @@ func TestNewFieldsAreRefusedInFormat1(t *testing.T) {
 	uid := c.register("b")
 	wantReason(t, errOf(c.Acquire(ctx, &tenurev1.AcquireRequest{MemberUid: uid, Object: dns.Proto()})), api.ReasonFormatTooOld)
 	wantReason(t, errOf(c.UpdateClaim(ctx, &tenurev1.UpdateClaimRequest{MemberUid: uid, Object: web.Proto(), Token: 1, Weight: new(int32(2))})), api.ReasonFormatTooOld)
+	wantReason(t, errOf(c.Acquire(ctx, &tenurev1.AcquireRequest{MemberUid: uid, Object: object("x"), Slots: 3})), api.ReasonFormatTooOld)
+	wantReason(t, errOf(c.Acquire(ctx, &tenurev1.AcquireRequest{MemberUid: uid, Object: object("x"), ReserveFor: minute})), api.ReasonFormatTooOld)
 	for _, agent := range []*tenurev1.Agent{{Name: "b", RebalanceDelay: minute}, {Name: "b", RejoinGrace: minute}} {
 		wantReason(t, errOf(c.ApplyAgent(ctx, &tenurev1.ApplyAgentRequest{Agent: agent})), api.ReasonFormatTooOld)
 	}

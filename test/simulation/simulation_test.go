@@ -121,7 +121,7 @@ func TestMutantsOfLeasesAreCaught(t *testing.T) {
 // TestMutantsAreCaught shows that the simulator can fail. Without -mutants it checks only that
 // the patches still apply, since each takes a build.
 func TestMutantsAreCaught(t *testing.T) {
-	for _, m := range slices.Concat(mutant.All, mutant.OfResuming) {
+	for _, m := range slices.Concat(mutant.All, mutant.OfResuming, mutant.OfSharing) {
 		t.Run(m.Name, func(t *testing.T) {
 			overlay := m.Overlay(t)
 			if !*mutants {

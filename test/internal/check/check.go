@@ -19,6 +19,8 @@ const (
 	ShardedAgent = "sharded"
 	// PlainKind is the kind of the objects that are never reserved.
 	PlainKind = "plain"
+	// PooledKind is the kind of the objects that have slots. A slot is asked for with its limit as its priority.
+	PooledKind = "pooled"
 )
 
 // Instant is a time in nanoseconds, on a clock that all parts of a run share.
@@ -51,6 +53,7 @@ func (r *Run) Check() (Verdict, Figures, error) {
 	}
 	l.checkHolds(r.Calls.operations, v)
 	l.checkShardKeys(v)
+	l.checkReservations(v)
 	l.checkAcknowledged(r.Calls.operations, v)
 	l.checkSpans(r.Calls.spans, v)
 	checkReleasedSpans(r.Calls.operations, r.Calls.spans, v)

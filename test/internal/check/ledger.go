@@ -29,6 +29,7 @@ type ledger struct {
 	paused    map[string][]int64   // when each was stored as PAUSED
 	keyed     map[shardKey][]*hold // the grants that were made with each key
 	working   map[string]bool      // the live members of SingleAgent that are not PAUSED
+	sharing
 }
 
 // account is one object's part of the ledger.
@@ -75,7 +76,7 @@ func readLedger(a *Revisions, v Verdict) (*ledger, error) {
 	l := &ledger{
 		Revisions: a, objects: map[string]*account{}, holds: map[holdID]*hold{},
 		names: map[string]string{}, died: map[string]int64{}, paused: map[string][]int64{}, working: map[string]bool{},
-		keyed: map[shardKey][]*hold{},
+		keyed: map[shardKey][]*hold{}, sharing: newSharing(),
 	}
 	for i, r := range a.list {
 		for _, kv := range r.writes {
@@ -83,6 +84,7 @@ func readLedger(a *Revisions, v Verdict) (*ledger, error) {
 				return nil, fmt.Errorf("%s at revision %d: %w", kv.Key, kv.ModRevision, err)
 			}
 		}
+		l.checkGrants(int64(i+firstRevision), v)
 		if len(l.working) > 1 {
 			v.add(OneHolder, "", "members %v of a SINGLE_ACTIVE agent are all active at revision %d", l.working, i+firstRevision)
 		}
@@ -108,6 +110,10 @@ func (l *ledger) enter(kv *mvccpb.KeyValue) error {
 		err := proto.Unmarshal(kv.Value, &member)
 		l.enterMember(&member, kv.ModRevision)
 		return err
+	case "k":
+		l.replicas[rest] = kv.ModRevision
+	case "w":
+		return l.enterWaiter(rest, kv)
 	case "o":
 		var record storev1.Record
 		err := proto.Unmarshal(kv.Value, &record)
@@ -120,6 +126,9 @@ func (l *ledger) enter(kv *mvccpb.KeyValue) error {
 func (l *ledger) enterMember(m *storev1.Member, revision int64) {
 	uid := m.GetUid()
 	l.names[uid] = m.GetName()
+	if m.GetActivity() != tenurev1.Member_ACTIVE {
+		l.inactive[uid] = revision
+	}
 	if m.GetActivity() == tenurev1.Member_PAUSED {
 		l.paused[uid] = append(l.paused[uid], revision)
 		delete(l.working, uid)
@@ -134,13 +143,14 @@ func (l *ledger) enterRecord(object string, r *storev1.Record, revision int64) {
 		a = &account{}
 		l.objects[object] = a
 	}
-	if a.last.GetAgent() != "" || r.GetAgent() != "" {
+	if (a.last.GetAgent() != "" || r.GetAgent() != "") && r.GetUnchangedSince() == 0 {
 		l.changes = append(l.changes, change{object, revision, proto.Size(r) == 0})
 	}
 	var h *hold
 	if a.last.GetHolderUid() != "" {
 		h = a.holds[len(a.holds)-1]
 	}
+	l.enterSharing(object, a.last, r, revision)
 	a.last = r
 	id := holdID{object, cmp.Or(r.GetToken(), l.tokenBase+revision)}
 	if h != nil && (h.member != r.GetHolderUid() || h.holdID != id) {

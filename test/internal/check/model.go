@@ -3,6 +3,7 @@ package check
 import (
 	"cmp"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/anishathalye/porcupine"
@@ -69,6 +70,10 @@ func (l *ledger) checkLinearizable(operations []operation, v Verdict) {
 		partitions[o.Object] = append(partitions[o.Object], &operations[i])
 	}
 	for object, calls := range partitions {
+		if whole := wholeOf(object); whole != object { // Only its answer says which slot an acquire was for.
+			unanswered := func(o *operation) bool { return o.Verb == verbAcquire && o.maybe() }
+			calls = append(slices.DeleteFunc(slices.Clone(partitions[whole]), func(o *operation) bool { return !unanswered(o) }), calls...)
+		}
 		partition := l.complete(object, calls)
 		history := make([]porcupine.Operation, len(partition))
 		for i, o := range partition {

@@ -3,6 +3,7 @@ package check
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"strings"
 	"sync/atomic"
 
@@ -45,8 +46,22 @@ func (r *Recorder) Intercept(
 	return err
 }
 
-// NameOf names an object in a history. The workload's objects differ only in kind and name.
-func NameOf(o *tenurev1.Object) string { return strings.ToLower(o.GetKind()) + "/" + o.GetName() }
+// NameOf names an object in a history. The workload's objects differ only in kind, name and slot.
+func NameOf(o *tenurev1.Object) string {
+	name := strings.ToLower(o.GetKind()) + "/" + o.GetName()
+	if o.GetSlot() != 0 {
+		name += fmt.Sprint(slotMark, o.GetSlot())
+	}
+	return name
+}
+
+const slotMark = "#"
+
+// wholeOf returns the name of the object that a slot belongs to, or else the name itself.
+func wholeOf(object string) string {
+	whole, _, _ := strings.Cut(object, slotMark)
+	return whole
+}
 
 func asked(request any) (operations []operation) {
 	add := func(v verb, object *tenurev1.Object, member string, token int64) {
@@ -116,6 +131,9 @@ func (o *operation) setAnswer(a answer, returned Instant) {
 		if o.OK = a.ok; o.Verb == verbAcquire || o.Verb == verbRead {
 			// A brief grant does not repeat who asked. A read names nobody.
 			o.Member, o.Token = cmp.Or(a.claim.GetMemberUid(), o.Member), a.claim.GetToken()
+		}
+		if a.claim.GetObject().GetSlot() != 0 {
+			o.Object = NameOf(a.claim.GetObject())
 		}
 	case !refused, refusal.Reason == api.ReasonStoreUnavailable, refusal.Reason == api.ReasonStoreFull:
 		return // etcd may commit even the write for which it reports that it is full

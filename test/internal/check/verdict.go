@@ -20,6 +20,10 @@ const (
 	retriesAreSafe   Guarantee = "G5 retries are safe"
 	noOrphans        Guarantee = "G6 no silent orphans"
 	keysStayTogether Guarantee = "a shard key has one member"
+	SlotLimit        Guarantee = "no more slots than a grant allowed"
+	SlotOrWhole      Guarantee = "no slot beside the object's own holder"
+	NoOvertaking     Guarantee = "no waiter is overtaken"
+	FullReservation  Guarantee = "no reservation is cut short"
 	linearizable     Guarantee = "calls are linearizable"
 	watchesComplete  Guarantee = "watchers miss nothing"
 )

@@ -45,7 +45,7 @@ func (w *Watcher) Follow(ctx context.Context) {
 }
 
 func (w *Watcher) stream(ctx context.Context) error {
-	stream, err := tenurev1.NewClaimServiceClient(w.Client.Conn()).WatchClaims(ctx, &tenurev1.WatchClaimsRequest{Cursor: w.cursor})
+	stream, err := tenurev1.NewClaimServiceClient(w.Client.Conn()).WatchClaims(ctx, &tenurev1.WatchClaimsRequest{Cursor: w.cursor, WithSlots: true})
 	if err != nil {
 		return err
 	}

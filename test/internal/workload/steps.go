@@ -44,6 +44,12 @@ var routines = [][]step{
 		{"apply a policy", seldom, (*worker).applyPolicy},
 		{"freeze", seldom, (*worker).freeze},
 	},
+	{
+		{"take a slot", brief, (*worker).takeSlot},
+		{"try for a slot", brief, (*worker).tryForSlot},
+		{"keep a slot for a while", brief, (*worker).keepSlot},
+		{"wait for the whole", brief, (*worker).takeWhole},
+	},
 	{{"acquire while leaving", 2 * seldom, (*worker).acquireWhileLeaving}},
 	{{"hold until lost", seldom, (*worker).holdPost}},
 }
