@@ -19,6 +19,7 @@ import (
 	"github.com/tenure-cp/tenure/cmd/tenure-bench/internal/controllers"
 	"github.com/tenure-cp/tenure/cmd/tenure-bench/internal/fleet"
 	"github.com/tenure-cp/tenure/cmd/tenure-bench/internal/peers"
+	"github.com/tenure-cp/tenure/cmd/tenure-bench/internal/queue"
 	"github.com/tenure-cp/tenure/cmd/tenure-bench/internal/rig"
 	"github.com/tenure-cp/tenure/cmd/tenure-bench/internal/scale"
 	"github.com/tenure-cp/tenure/cmd/tenure-bench/internal/shares"
@@ -43,7 +44,7 @@ func newRoot() *cobra.Command {
 		Long:         "Measure the tenure on the PATH.\n\npeers and controllers also need kube-apiserver. If the PATH has none, they install one in your cache folder.",
 		SilenceUsage: true, SilenceErrors: true,
 	}
-	root.AddCommand(newPeers(), newScale(), newFleet(), newShares(), newControllers(), &cobra.Command{
+	root.AddCommand(newPeers(), newScale(), newFleet(), newShares(), newControllers(), newQueue(), &cobra.Command{
 		Use: controllers.Command + " SETUP", Hidden: true, Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return controllers.Serve(cmd.Context(), args[0], os.Stdin, os.Stdout)
@@ -170,6 +171,19 @@ func newControllers() *cobra.Command {
 		return controllers.Run(ctx, cfg)
 	})
 	cmd.Flags().IntVar(&cfg.Objects, "objects", 10_000, "how many objects to reconcile, of about 5 KB and with a child each")
+	return cmd
+}
+
+func newQueue() *cobra.Command {
+	var cfg queue.Config
+	const short = "Compare the handovers of one object that many wait for with those of etcd's Mutex"
+	cmd := newBenchmark("queue", short, func(ctx context.Context, progress io.Writer) (*queue.Report, error) {
+		cfg.Progress = progress
+		return queue.Run(ctx, cfg)
+	})
+	cmd.Flags().IntSliceVar(&cfg.Waiters, "waiters", []int{10, 100, 1000, 5000}, "the numbers of waiters to measure")
+	cmd.Flags().IntVar(&cfg.Rounds, "rounds", 3, "how often to measure each; the median counts")
+	cmd.Flags().DurationVar(&cfg.Duration, "duration", 4*time.Second, "how long each measurement lasts")
 	return cmd
 }
 

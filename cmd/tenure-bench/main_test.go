@@ -18,6 +18,7 @@ import (
 	"github.com/tenure-cp/tenure/cmd/tenure-bench/internal/controllers"
 	"github.com/tenure-cp/tenure/cmd/tenure-bench/internal/fleet"
 	"github.com/tenure-cp/tenure/cmd/tenure-bench/internal/peers"
+	"github.com/tenure-cp/tenure/cmd/tenure-bench/internal/queue"
 	"github.com/tenure-cp/tenure/cmd/tenure-bench/internal/scale"
 )
 
@@ -76,6 +77,13 @@ func TestBenchmarksRun(t *testing.T) {
 		}
 		if cached != objects || report.Alone.Cached != objects || report.Ratios.WatchBytes <= 0 || report.ExtraCalls.PerMove.Writes < 2 {
 			t.Errorf("each object must be in one cache, and a move must relabel it and its child: %+v", report)
+		}
+	})
+
+	t.Run("queue", func(t *testing.T) {
+		report := runJSON[queue.Report](t, "queue", "--waiters=20", "--rounds=1", "--duration=1s")
+		if row := report.Rows[0]; row.Waiters != 20 || row.Tenure.PerSecond < 2 || row.Mutex.PerSecond < 2 || len(report.Targets) != 2 {
+			t.Errorf("both must hand the object on: %+v", report)
 		}
 	})
 

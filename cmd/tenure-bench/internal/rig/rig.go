@@ -88,6 +88,9 @@ func (e *Etcd) Count(ctx context.Context, prefix string) (int64, error) {
 	return resp.Count, nil
 }
 
+// ProcessorTime returns how much of it etcd has used. It needs Linux.
+func (e *Etcd) ProcessorTime() (time.Duration, error) { return ProcessorTime(e.cmd.Process.Pid) }
+
 // Stop ends the process, and removes its data.
 func (e *Etcd) Stop() {
 	if e.Client != nil {
