@@ -45,6 +45,9 @@ func (f *Fence) admit(ctx context.Context, claim *agentclient.Claim, id agentcli
 
 	var ours bool
 	if want.claimed {
+		if current.GetPolicy() == nil && f.followedParent(ctx, claim, id, have) {
+			return stamp{}, fmt.Errorf("%w: %s has gone to agent %q with its parent", ErrNotOurs, id, have[AgentLabel])
+		}
 		// The claim outranks a former owner's marks, but is no reason to take what never had a claim.
 		adoptedChild := want.labels[marks.ParentToken] != ""
 		ours = wasStamped(have, marks.KeysOf(claim.Object().Aspect)) || adoptedChild || f.markedUID(ctx, claim) == obj.GetUID() || current.GetPolicy() != nil
@@ -65,6 +68,12 @@ func (f *Fence) admit(ctx context.Context, claim *agentclient.Claim, id agentcli
 	}
 }
 
+// followedParent reports whether another agent has gained the parent of an adopted child, and has stamped the child.
+func (f *Fence) followedParent(ctx context.Context, claim *agentclient.Claim, id agentclient.Object, have map[string]string) bool {
+	onlyParentsMarks := have[ParentLabel] != "" && have[marks.ParentToken] == ""
+	return claim.Object().Aspect == "" && isAdoptable(ctx, id) && onlyParentsMarks && have[AgentLabel] != f.config.Agent
+}
+
 func (f *Fence) checkOwnerLabels(id agentclient.Object, obj metav1.Object) error {
 	if label, owner := f.labelledOwner(obj); label != "" && owner != f.config.Agent {
 		return fmt.Errorf("%w: %s belongs to %q by its label %s; change that label to move it", ErrNotOurs, id, owner, label)
@@ -75,8 +84,11 @@ func (f *Fence) checkOwnerLabels(id agentclient.Object, obj metav1.Object) error
 // isChild reports whether obj is a child of the claimed object. It refuses one that is someone else's.
 func (f *Fence) isChild(ctx context.Context, claim *agentclient.Claim, id agentclient.Object, obj metav1.Object) (bool, error) {
 	have := obj.GetLabels()
-	child := have[ParentLabel] == marks.ParentValue(claim.Object()) || f.controls(claim, obj)
-	if err := f.checkUnclaimed(ctx, id, child && (isAdoptable(ctx, id) || have[marks.ParentToken] != "")); err != nil {
+	marked := have[ParentLabel] == marks.ParentValue(claim.Object())
+	child := marked || f.controls(claim, obj)
+	mayBeAdopted := child && (isAdoptable(ctx, id) || have[marks.ParentToken] != "")
+	// While it has this parent's mark, an agent that has a claim on it is one that has lost the parent.
+	if err := f.checkUnclaimed(ctx, id, func(agent string) bool { return mayBeAdopted && (marked || agent == f.config.Agent) }); err != nil {
 		return false, err
 	}
 	if !child && (have[AgentLabel] != "" || have[ParentLabel] != "") {
@@ -96,7 +108,7 @@ func (f *Fence) admitNew(ctx context.Context, claim *agentclient.Claim, id agent
 	want := f.stampFor(ctx, claim, id, nil)
 	if !want.claimed && id.Name != "" {
 		// An adopted child's claim outlasts it for a moment.
-		if err := f.checkUnclaimed(ctx, id, isAdoptable(ctx, id)); err != nil {
+		if err := f.checkUnclaimed(ctx, id, func(agent string) bool { return isAdoptable(ctx, id) && agent == f.config.Agent }); err != nil {
 			return stamp{}, err
 		}
 	}
@@ -120,13 +132,13 @@ func (f *Fence) check(ctx context.Context, claim *agentclient.Claim) (*tenurev1.
 	return current, nil
 }
 
-// checkUnclaimed refuses a child that has a claim. One that may have been adopted can have a direct claim of this agent.
-func (f *Fence) checkUnclaimed(ctx context.Context, child agentclient.Object, mayBeAdopted bool) error {
+// checkUnclaimed refuses a child that has a claim. It can have a direct claim of an agent that may have adopted it.
+func (f *Fence) checkUnclaimed(ctx context.Context, child agentclient.Object, mayHaveAdopted func(agent string) bool) error {
 	own, err := f.config.Tenure.GetClaim(ctx, child)
 	if err != nil {
 		return fmt.Errorf("look up the owner of %s: %w", child, err)
 	}
-	adopted := mayBeAdopted && own.GetAgent() == f.config.Agent && own.GetPolicy() == nil
+	adopted := own.GetPolicy() == nil && mayHaveAdopted(own.GetAgent())
 	if own.GetAgent() != "" && !adopted {
 		return fmt.Errorf("%w: agent %q has a claim on %s itself; write it under that claim", ErrNotOurs, own.GetAgent(), child)
 	}

@@ -4,9 +4,28 @@ import (
 	"bytes"
 	"encoding/json"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/tenure-cp/tenure/agentclient/kube/internal/marks"
 	"github.com/tenure-cp/tenure/api"
 )
+
+// withoutNewCopies is withoutCopiedMarks, unless the stored object has such a copy in its selector, which cannot change.
+func (v version) withoutNewCopies(value json.RawMessage) json.RawMessage {
+	if !bytes.Contains(value, []byte(api.LabelPrefix)) {
+		return value
+	}
+	var stored struct {
+		Spec struct{ Selector metav1.LabelSelector }
+	}
+	_ = json.Unmarshal(v.body, &stored) // A kind with another shape has no such selector.
+	for key := range stored.Spec.Selector.MatchLabels {
+		if marks.Varies(key) {
+			return value
+		}
+	}
+	return withoutCopiedMarks(value)
+}
 
 // withoutCopiedMarks removes the marks that came into a JSON value with a copy of an object's labels. In a pod
 // template they would roll the pods at each change of holder, and in a selector they would stop matching.

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/tenure-cp/tenure/agentclient/kube"
+	"github.com/tenure-cp/tenure/agentclient/kube/internal/marks"
 )
 
 func TestCopiedMarksStayOutOfAPodTemplate(t *testing.T) {
@@ -47,5 +48,22 @@ func TestCopiedMarksStayOutOfAPodTemplate(t *testing.T) {
 	ok(t, err)
 	if child.Spec.Template.Labels[kube.AgentLabel] != "a" {
 		t.Errorf("a mark that was set on purpose is gone: %v", child.Spec.Template.Labels)
+	}
+}
+
+func TestAnObjectThatSelectsByCopiedMarksCanStillBeUpdated(t *testing.T) {
+	t.Parallel()
+	a := newWorld(t).join("a")
+	ctx, claim := a.make("parent")
+	child := a.deployment("child")
+	child.Labels = map[string]string{kube.AgentLabel: "a", kube.ParentLabel: marks.ParentValue(claim.Object())}
+	child.Spec.Selector.MatchLabels = map[string]string{kube.AgentLabel: "a", kube.TokenLabel: "7"}
+	child.Spec.Template.Labels = child.Spec.Selector.MatchLabels
+	child, err := a.plain.AppsV1().Deployments(a.ns).Create(ctx, child, metav1.CreateOptions{})
+	ok(t, err)
+	child.Spec.Replicas = new(int32(3))
+	child, err = a.fenced.AppsV1().Deployments(a.ns).Update(ctx, child, metav1.UpdateOptions{})
+	if ok(t, err); *child.Spec.Replicas != 3 {
+		t.Errorf("got %v", child.Spec)
 	}
 }

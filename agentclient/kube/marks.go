@@ -63,7 +63,7 @@ func (f *Fence) stampFor(ctx context.Context, claim *agentclient.Claim, target a
 	}
 	switch {
 	case claim.Object().Aspect != "":
-	case adoptable && ours && have[ParentLabel] != "":
+	case (adoptable || have[marks.ParentToken] != "") && ours && have[ParentLabel] != "": // an adoption outlasts the option
 		s.labels[marks.ParentToken] = cmp.Or(have[marks.ParentToken], have[TokenLabel], "0")
 	default:
 		maps.Copy(s.labels, map[string]string{ParentLabel: "", marks.ParentToken: "", marks.ShardKey: ""})

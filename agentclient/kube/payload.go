@@ -83,11 +83,7 @@ func (p *payload) parseObject(body []byte, labelled, merge bool) error {
 		return errWholeMetadata
 	}
 	dropsAll := merge && (string(metadata["labels"]) == null || labels.deletes())
-	for name, field := range object {
-		if name != "metadata" {
-			object[name] = withoutCopiedMarks(field)
-		}
-	}
+	delete(object, "metadata")
 	p.guard = func(v version) []byte {
 		if v.ResourceVersion != "" {
 			metadata["resourceVersion"] = encode(v.ResourceVersion)
@@ -108,8 +104,11 @@ func (p *payload) parseObject(body []byte, labelled, merge bool) error {
 			}
 			metadata["labels"] = encode(labels)
 		}
-		object["metadata"] = encode(metadata)
-		return encode(object)
+		guarded := fields{"metadata": encode(metadata)}
+		for name, field := range object {
+			guarded[name] = v.withoutNewCopies(field)
+		}
+		return encode(guarded)
 	}
 	return nil
 }

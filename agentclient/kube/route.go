@@ -42,6 +42,11 @@ func (r route) review() bool {
 	return r.Group == "authentication.k8s.io" || r.Group == "authorization.k8s.io"
 }
 
+// events reports whether the request is about Events, in either of their groups.
+func (r route) events() bool {
+	return r.Resource == "events" && (r.Group == "" || r.Group == "events.k8s.io")
+}
+
 // session reports whether the request opens a stream into a pod.
 func (r route) session() bool {
 	return r.subresource == "exec" || r.subresource == "attach" || r.subresource == "portforward"

@@ -12,6 +12,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/tenure-cp/tenure/agentclient/kube/internal/scope"
 )
 
 // transport fences the writes that pass through it.
@@ -53,7 +55,7 @@ func (t *transport) write(req *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	w := &write{transport: t, req: req, route: route}
-	if route.review() {
+	if route.review() || route.events() && scope.EventsPass(req.Context()) {
 		return w.send(body)
 	}
 	if w.claim, err = claimOf(req.Context()); err != nil {

@@ -28,9 +28,9 @@ type controller struct {
 	queue   workqueue.TypedRateLimitingInterface[cache.ObjectName]
 }
 
-func newController(cluster *rest.Config, tenure *agentclient.Client, pod string) (*controller, error) {
+func newController(cluster *rest.Config, pod string) (*controller, error) {
 	guard, err := clientgo.NewGuard(clientgo.Config{
-		Tenure: tenure, REST: cluster, Kind: &corev1.ConfigMap{}, Adopt: clientgo.AdoptAll,
+		REST: cluster, Kind: &corev1.ConfigMap{}, Adopt: clientgo.AdoptAll,
 		Member: agentclient.MemberConfig{Agent: "signer", Name: pod, Mode: tenurev1.Agent_SHARDED},
 	})
 	if err != nil {

@@ -9,6 +9,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
+	"strings"
 
 	"github.com/go-logr/logr"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -21,12 +23,14 @@ import (
 	"github.com/tenure-cp/tenure/agentclient"
 	"github.com/tenure-cp/tenure/agentclient/kube"
 	"github.com/tenure-cp/tenure/agentclient/kube/internal/guard"
+	"github.com/tenure-cp/tenure/agentclient/kube/internal/scope"
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
 )
 
 // Config describes a [Guard].
 type Config struct {
-	// Tenure is the client that the guard's member uses. If it has no logger, it gets klog's. Required.
+	// Tenure is the client that the guard's member uses. If it has no logger, it gets klog's. By default the guard
+	// makes its own, with no TLS, for the comma-separated addresses in the environment variable TENURE_ENDPOINTS.
 	Tenure *agentclient.Client
 	// Member describes this process. With the Mode SHARDED, the replicas share the objects out.
 	Member agentclient.MemberConfig
@@ -58,13 +62,31 @@ func AdoptAll(metav1.Object) bool { return true }
 type Guard struct {
 	core    *guard.Guard
 	objects *objects
+	own     *agentclient.Client // nil if the config has one
 }
 
 // NewGuard checks config and returns a guard, which does nothing until [Guard.Run].
 func NewGuard(config Config) (*Guard, error) {
-	if config.Tenure == nil || config.REST == nil || config.Kind == nil {
-		return nil, errors.New("clientgo.Config needs Tenure, REST and Kind")
+	if config.REST == nil || config.Kind == nil {
+		return nil, errors.New("clientgo.Config needs REST and Kind")
 	}
+	if config.Tenure != nil {
+		return newGuard(config)
+	}
+	own, err := agentclient.New(agentclient.Config{Endpoints: strings.FieldsFunc(os.Getenv("TENURE_ENDPOINTS"), func(r rune) bool { return r == ',' || r == ' ' })})
+	if err != nil {
+		return nil, fmt.Errorf("set clientgo.Config.Tenure, or TENURE_ENDPOINTS: %w", err)
+	}
+	config.Tenure = own
+	g, err := newGuard(config)
+	if err != nil {
+		return nil, errors.Join(err, own.Close())
+	}
+	g.own = own
+	return g, nil
+}
+
+func newGuard(config Config) (*Guard, error) {
 	config.Tenure.SetDefaultLogger(slog.New(logr.ToSlogHandler(klog.Background().WithName("tenure"))))
 	member, err := config.Tenure.NewMember(config.Member)
 	if err != nil {
@@ -90,14 +112,21 @@ func NewGuard(config Config) (*Guard, error) {
 }
 
 // RESTConfig returns the config for the controller's clients, as [kube.Fence.RESTConfig] does.
-// A write needs the context that [Guard.Do] passes, so record Events with a plain client.
-func (g *Guard) RESTConfig() *rest.Config { return g.core.Fencing().RESTConfig() }
+// A write needs the context that [Guard.Do] passes, unless it is of an Event.
+func (g *Guard) RESTConfig() *rest.Config {
+	config := g.core.Fencing().RESTConfig()
+	config.Wrap(scope.PassEvents)
+	return config
+}
 
 // Run keeps the member registered until ctx ends, and adds to queue the objects that it gains. informer is that of
 // the guard's kind. Run returns once the member has handed its objects on, so wait for it before the process exits.
 func (g *Guard) Run(ctx context.Context, informer cache.SharedInformer, queue workqueue.TypedInterface[cache.ObjectName]) error {
 	if g.core.Started() {
 		return errors.New("the guard has run before; make another with NewGuard")
+	}
+	if g.own != nil {
+		defer g.own.Close()
 	}
 	ctx, stop := context.WithCancel(logr.NewContext(ctx, klog.FromContext(ctx).WithName("tenure")))
 	wait := g.core.Start(ctx, nameQueue{queue})

@@ -2,6 +2,7 @@ package clientgo_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"sync"
@@ -16,6 +17,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/tenure-cp/tenure/agentclient"
+	"github.com/tenure-cp/tenure/agentclient/kube"
 	"github.com/tenure-cp/tenure/agentclient/kube/clientgo"
 	"github.com/tenure-cp/tenure/agentclient/kube/internal/quotes"
 	"github.com/tenure-cp/tenure/server/servertest"
@@ -35,13 +37,15 @@ func TestReplicasShareAWorkqueuesObjects(t *testing.T) {
 	cluster, err := kubetest.Start(t.Context(), kubetest.Config{})
 	must(t, err)
 	t.Cleanup(cluster.Stop)
-	tenure, err := agentclient.New(agentclient.Config{Endpoints: []string{servertest.Start(t).GRPCAddr()}})
+	address := servertest.Start(t).GRPCAddr()
+	t.Setenv("TENURE_ENDPOINTS", address)
+	tenure, err := agentclient.New(agentclient.Config{Endpoints: []string{address}})
 	must(t, err)
 	t.Cleanup(func() { tenure.Close() })
 	user := kubernetes.NewForConfigOrDie(cluster.RESTConfig()).CoreV1().ConfigMaps(metav1.NamespaceDefault)
 
 	start := func(pod string) (c *controller, stop func()) {
-		c, err := newController(cluster.RESTConfig(), tenure, pod)
+		c, err := newController(cluster.RESTConfig(), pod)
 		must(t, err)
 		ctx, cancel := context.WithCancel(t.Context())
 		done := make(chan error, 1)
@@ -87,6 +91,13 @@ func TestReplicasShareAWorkqueuesObjects(t *testing.T) {
 	must(t, second.guard.Do(t.Context(), cache.NewObjectName("", "impossible"), func(context.Context, cache.ObjectName) error {
 		return fmt.Errorf("a ConfigMap with no namespace was synced")
 	}))
+	about := metav1.ObjectMeta{Name: "no-claim", Namespace: metav1.NamespaceDefault}
+	event := &corev1.Event{ObjectMeta: about, InvolvedObject: corev1.ObjectReference{Namespace: about.Namespace}}
+	_, err = second.clients.CoreV1().Events(about.Namespace).Create(t.Context(), event, metav1.CreateOptions{})
+	must(t, err)
+	if _, err := second.clients.CoreV1().ConfigMaps(about.Namespace).Create(t.Context(), &corev1.ConfigMap{ObjectMeta: about}, metav1.CreateOptions{}); !errors.Is(err, kube.ErrUnfenced) {
+		t.Errorf("a write with no claim got %v", err)
+	}
 	if err := second.guard.Run(t.Context(), nil, nil); err == nil {
 		t.Error("a guard ran twice")
 	}
@@ -99,13 +110,15 @@ func TestABadConfigNamesItsField(t *testing.T) {
 	tenure, err := agentclient.New(agentclient.Config{Endpoints: []string{servertest.Start(t).GRPCAddr()}})
 	must(t, err)
 	defer tenure.Close()
+	t.Setenv("TENURE_ENDPOINTS", "")
 	type unknown struct{ corev1.Pod }
 	member, cluster := agentclient.MemberConfig{Agent: "a"}, &rest.Config{Host: "https://cluster.invalid"}
 	for want, config := range map[string]clientgo.Config{
-		"Tenure, REST and Kind": {Tenure: tenure, REST: cluster},
-		"agent":                 {Tenure: tenure, REST: cluster, Kind: &corev1.Pod{}},
-		"Config.Scheme":         {Tenure: tenure, REST: cluster, Kind: &unknown{}, Member: member},
-		"Mode to SHARDED":       {Tenure: tenure, REST: cluster, Kind: &corev1.Pod{}, Member: member, ShardKey: metav1.Object.GetNamespace},
+		"REST and Kind":    {Tenure: tenure, REST: cluster},
+		"TENURE_ENDPOINTS": {REST: cluster, Kind: &corev1.Pod{}, Member: member},
+		"agent":            {Tenure: tenure, REST: cluster, Kind: &corev1.Pod{}},
+		"Config.Scheme":    {Tenure: tenure, REST: cluster, Kind: &unknown{}, Member: member},
+		"Mode to SHARDED":  {Tenure: tenure, REST: cluster, Kind: &corev1.Pod{}, Member: member, ShardKey: metav1.Object.GetNamespace},
 	} {
 		if _, err := clientgo.NewGuard(config); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want an error with %q", err, want)

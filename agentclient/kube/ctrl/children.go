@@ -110,7 +110,7 @@ func (g *Guard) findChildren(ctx context.Context, parent agentclient.Object, loc
 	return slices.DeleteFunc(found, func(child foundChild) bool {
 		again := seen[child.UID]
 		seen[child.UID] = true
-		return again
+		return again || !guard.MayGather(parent, child)
 	}), nil
 }
 
@@ -119,7 +119,7 @@ func (g *Guard) stampChild(ctx context.Context, child foundChild) error {
 	terms, labels := scope.TermsOf(ctx), child.Labels
 	needsKey := terms.ShardKey != "" && terms.Adopters[child.cachedAs.GroupKind()] && labels[marks.ShardKey] != terms.ShardKey
 	needsHolder := g.member.cache.shards(child.cachedAs) && labels[g.member.cache.holderLabel] != terms.Holder
-	if !needsKey && !needsHolder && labels[marks.Parent] != "" {
+	if !needsKey && !needsHolder && labels[marks.Parent] != "" && labels[marks.Agent] == g.member.config.Agent {
 		return nil
 	}
 	scope.From(ctx).Remember(child.cachedAs.GroupVersionKind, child.PartialObjectMetadata)

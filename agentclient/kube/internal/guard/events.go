@@ -37,12 +37,12 @@ func (g *Guard) updated(before, now metav1.Object) {
 
 // outlook is what an object's metadata says about who should hold it.
 type outlook struct {
-	adopted, awaitsParent, belongsToAnother bool
-	shardKey                                string
+	adopted, adoptedChild, awaitsParent, belongsToAnother bool
+	shardKey                                              string
 }
 
 func (g *Guard) outlookOn(obj metav1.Object) outlook {
-	return outlook{g.adopts(obj), g.awaitsParent(obj), g.belongsToAnother(obj), g.shardKeyOf(obj)}
+	return outlook{g.adopts(obj), g.isAdoptedChild(obj), g.awaitsParent(obj), g.belongsToAnother(obj), g.shardKeyOf(obj)}
 }
 
 func (g *Guard) deleted(ctx context.Context, obj metav1.Object) {
@@ -88,7 +88,7 @@ func (g *Guard) ChildEvents(parentIsNamespaced bool) cache.ResourceEventHandler 
 		}
 		labels := child.GetLabels()
 		marked := labels[marks.Parent] != "" && labels[marks.Holder(g.Fence.Agent)] == g.Family.Holder
-		if h := g.holdOn(parent); h != nil && !marked {
+		if h := g.holdOn(parent); h != nil && !marked && MayGather(g.objectFor(parent), child) {
 			h.gathered.Store(false)
 			g.lookAgain(parent, 0)
 		}

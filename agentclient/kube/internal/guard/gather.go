@@ -6,10 +6,19 @@ import (
 	"fmt"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/tenure-cp/tenure/agentclient"
+	"github.com/tenure-cp/tenure/agentclient/kube/internal/marks"
 )
 
 // ErrCacheBehind is the error of a [Config.Gather] whose stamps have yet to reach the cache.
 var ErrCacheBehind = errors.New("the cache has yet to show the children")
+
+// MayGather reports whether a parent's holder may mark a child that it has not asked to write. Under an
+// aspect a controller reference is not enough, since it more likely points from another operator's child.
+func MayGather(parent agentclient.Object, child metav1.Object) bool {
+	return parent.Aspect == "" || child.GetLabels()[marks.Parent] == marks.ParentValue(parent)
+}
 
 // search is one call of [Config.Locate]. No worker waits for it, so that many objects can share the API server's answer.
 type search struct {

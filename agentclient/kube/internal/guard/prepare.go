@@ -28,8 +28,6 @@ const (
 	cacheDelay = 100 * time.Millisecond
 	// uncachedDelay is how often to look at a held object that the cache lacks, since no event will tell of its deletion.
 	uncachedDelay = time.Minute
-	// youth is the age up to which an object with no marks is taken to have had no holder, and so no marked children.
-	youth = time.Minute
 )
 
 // prepare makes a held object ready for the work, and reports whether it is.
@@ -63,6 +61,8 @@ func (c *call) reasonToLetGo(ctx context.Context) string {
 	case c.WatchOnly && c.belongsToAnother(c.object): // otherwise the stamp says so
 		return "an owner label names another agent"
 	case c.hold.adopted, c.Fence.Adopt == nil, c.hold.claim.Policy() != agentclient.PolicyName{}:
+		return ""
+	case c.object.GetDeletionTimestamp() != nil: // nobody else would remove the agent's finalizer
 		return ""
 	// An update that wipes all labels has dropped the marks, which are repaired. It has not chosen another owner.
 	case c.WatchOnly, c.isAdoptedChild(c.object), labels[c.keys.Adopted] == c.Fence.Agent, adoptedBefore && len(labels) > 0:
@@ -160,9 +160,6 @@ func (c *call) sendWeight(ctx context.Context) error {
 // shows all that former holders wrote to the object, since the stamp fences out their later writes.
 func (c *call) stamp(ctx context.Context) (ready bool, err error) {
 	version := c.object.GetResourceVersion()
-	if _, marked := c.object.GetLabels()[c.keys.Token]; !marked && time.Since(c.object.GetCreationTimestamp().Time) < youth {
-		c.hold.childrenHere = true
-	}
 	switch err := c.writeStamp(ctx); {
 	case errors.Is(err, kube.ErrNotOurs):
 		return false, c.letGo(ctx, err.Error())
