@@ -39,12 +39,13 @@ func ShardKey(key string) AcquireOption { return func(w *want) { w.Item.ShardKey
 func Weight(weight int32) AcquireOption { return func(w *want) { w.Item.Weight = weight } }
 
 // Slots asks for one of the object's slots, which is granted while fewer than n are taken. The claim's object names the slot.
-// A member has at most one slot of an object, and the object itself and its slots exclude each other.
+// A member has at most one slot of an object, and the object itself and its slots exclude each other. So release the slot
+// before you wait for the object; [Member.Do] keeps it, as it does any hold. To ask again, name the object without its slot.
 func Slots(n int32) AcquireOption {
 	return func(w *want) { w.Item.Slots, w.forSlot = n, true }
 }
 
-// ReserveFor is [Sticky], but frees the claim once no member of the agent has held it for d.
+// ReserveFor is [Sticky], but frees the claim once no member of the agent has held it for d. Zero asks for neither.
 func ReserveFor(d time.Duration) AcquireOption {
 	return func(w *want) { w.Item.ReserveFor = durationpb.New(d) }
 }

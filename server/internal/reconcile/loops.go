@@ -56,7 +56,13 @@ func (r *Reconciler) drain(ctx context.Context, s *store.Snapshot) error {
 
 // endReservations frees the claims that have been RESERVED for as long as they may.
 func (r *Reconciler) endReservations(ctx context.Context, s *store.Snapshot) error {
-	return inBatches(ctx, keysOf(s.OverdueReservations(time.Now()), nil), r.cfg.Engine.Rewrite)
+	now := time.Now()
+	if s.OnHold() {
+		r.onHoldAt = now
+	}
+	// No member can acquire during a restore's hold, so that time does not count.
+	sinceHold := func(e *store.Entry) bool { return now.Sub(r.onHoldAt).Milliseconds() >= s.Decode(e).GetReserveFor() }
+	return inBatches(ctx, keysOf(s.OverdueReservations(now), sinceHold), r.cfg.Engine.Rewrite)
 }
 
 // arrange pauses and activates members after what no call brings: the end of a

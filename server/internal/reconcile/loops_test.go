@@ -6,8 +6,10 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
+	"go.etcd.io/etcd/api/v3/etcdserverpb"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/tenure-cp/tenure/api"
@@ -16,6 +18,7 @@ import (
 	"github.com/tenure-cp/tenure/server/internal/engine"
 	"github.com/tenure-cp/tenure/server/internal/rules"
 	"github.com/tenure-cp/tenure/store"
+	"github.com/tenure-cp/tenure/test/memetcd"
 )
 
 const (
@@ -77,6 +80,30 @@ func TestADrainTimesOut(t *testing.T) {
 		r.write(func(tx *store.Tx) { tx.PutRecord(store.ObjectKey(object(0)), draining) })
 		r.startLoops()
 		r.await("the successor holds the claim", func() bool { return r.stored(0).GetHolderUid() == successor })
+	})
+}
+
+func TestAReservationGetsItsWholeTimeAfterARestoresHold(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const reserveFor = 10 * time.Second
+		etcd, hold := memetcd.New(memetcd.Config{}), []byte(store.DefaultPrefix+"/hold")
+		r := startReplica(t, store.Config{Backend: cancellable{etcd}})
+		write := func(op *etcdserverpb.RequestOp) {
+			must(etcd.Txn(r.ctx, &etcdserverpb.TxnRequest{Success: []*etcdserverpb.RequestOp{op}}))
+		}
+		uid := r.register("a", allActive)
+		must(r.acquire(uid, 0, rules.Terms{Sticky: true, ReserveFor: reserveFor.Milliseconds()}))
+		write(&etcdserverpb.RequestOp{Request: &etcdserverpb.RequestOp_RequestPut{RequestPut: &etcdserverpb.PutRequest{Key: hold}}})
+		must(0, r.Engine.Deregister(r.ctx, uid))
+		r.startLoops()
+		time.Sleep(time.Minute)
+		write(&etcdserverpb.RequestOp{Request: &etcdserverpb.RequestOp_RequestDeleteRange{RequestDeleteRange: &etcdserverpb.DeleteRangeRequest{Key: hold}}})
+
+		began := time.Now()
+		r.await("the reservation has ended", func() bool { return r.stored(0).GetReason() == tenurev1.Claim_RESERVATION_ENDED })
+		if lasted := time.Since(began).Round(time.Second); lasted != reserveFor {
+			t.Errorf("it lasted %s after the hold", lasted)
+		}
 	})
 }
 

@@ -41,7 +41,8 @@ type Config struct {
 
 // Reconciler runs the loops while its replica is elected.
 type Reconciler struct {
-	cfg Config
+	cfg      Config
+	onHoldAt time.Time // when the loop that ends reservations last saw a restore's hold
 }
 
 // New returns a reconciler.

@@ -57,6 +57,9 @@ func ChooseSlot(v View, whole Record, uid string, terms Terms, now time.Time) (n
 	if kept := slices.IndexFunc(taken, func(slot storeinfo.Slot) bool { return isReserved(slot) && slot.Agent == m.GetAgent() }); kept >= 0 {
 		return taken[kept].Number, whole.checkAhead(v, m, terms, m.GetAgent())
 	}
+	if whole.Policy != nil {
+		return 0, whole.refusal(api.ReasonClaimHeld, "%s belongs to agent %q by a policy, so it has no slots; change the policy", whole.Object, whole.Agent)
+	}
 	if whole.Agent != "" {
 		return 0, whole.heldError()
 	}

@@ -118,7 +118,7 @@ func TestEveryFlagIsDocumentedAndHasAVariableOfItsOwn(t *testing.T) {
 			continue
 		}
 		cmd.Flags().VisitAll(func(flag *pflag.Flag) {
-			if command.VariableFor(flag.Name) == runcmd.TokenVariable {
+			if slices.Contains([]string{runcmd.TokenVariable, runcmd.SlotVariable}, command.VariableFor(flag.Name)) {
 				t.Errorf("%s --%s would be set by an enclosing claim run", cmd.CommandPath(), flag.Name)
 			}
 			if !strings.Contains(string(manual), fmt.Sprintf("`--%s`", flag.Name)) {

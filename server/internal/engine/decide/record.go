@@ -148,7 +148,7 @@ func (d *Decider) Rewrite(ctx context.Context, keys []store.Key) error {
 	outcomes := d.Each(ctx, len(keys), func(i int, tx *Tx, now time.Time) error {
 		r := tx.Load(keys[i].Object(), now)
 		timedOut[i] = tx.Entry(r.Key).DrainOverdue(now) && rules.TimeOut(r.Record, now)
-		ranOut := tx.Entry(r.Key).ReservationOverdue(now) && rules.EndReservation(r.Record, now)
+		ranOut := !tx.OnHold() && tx.Entry(r.Key).ReservationOverdue(now) && rules.EndReservation(r.Record, now)
 		if r.Unstored || timedOut[i] || ranOut || rules.Place(tx, r.Record, now) {
 			tx.Save(r, now)
 		}

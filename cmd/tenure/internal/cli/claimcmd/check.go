@@ -23,7 +23,7 @@ func newCheck() *cobra.Command {
 		Short: "Check that a fencing token is current",
 		Long: `Check that a live member holds an object with a token now. If not, the exit code is 3.
 
-Without TOKEN it checks ` + runcmd.TokenVariable + `, which 'tenure claim run' sets.`,
+Without TOKEN it checks ` + runcmd.TokenVariable + `, which 'tenure claim run' sets, on the slot in ` + runcmd.SlotVariable + `.`,
 		Example: `  # May the holder of token 42 still write?
   tenure claim check Database/orders -n prod 42
 
@@ -35,6 +35,10 @@ Without TOKEN it checks ` + runcmd.TokenVariable + `, which 'tenure claim run' s
 	conn := command.AddConnectionFlags(cmd)
 	conn.CompleteArgument(where.Names)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if len(args) == 1 && where.Slot == 0 {
+			slot, _ := strconv.ParseInt(os.Getenv(runcmd.SlotVariable), 10, 32) // It is empty unless the token is a slot's.
+			where.Slot = int32(slot)
+		}
 		object, err := where.Parse(args[:min(len(args), 1)])
 		if err != nil {
 			return err

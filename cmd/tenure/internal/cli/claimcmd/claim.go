@@ -35,7 +35,7 @@ var View = output.View[*tenurev1.Claim]{
 	Noun:     "claim",
 	Plural:   "claims",
 	Header:   []string{"CLUSTER", "NAMESPACE", "OBJECT", "STATE", "AGENT", "MEMBER", "TOKEN", "SUCCESSOR", "REASON", "AGE", "POLICY", "PENDING"},
-	Optional: []string{"ASPECT", "SHARD-KEY", "WEIGHT", "SLOT", "WAITERS"},
+	Optional: []string{"ASPECT", "SHARD-KEY", "WEIGHT", "SLOT", "WAITERS", "SLOTS-TAKEN"},
 	Name:     claimName,
 	Row: func(c *tenurev1.Claim, now time.Time) []string {
 		var token, age, pending, weight string
@@ -57,6 +57,7 @@ var View = output.View[*tenurev1.Claim]{
 			object.Cluster, object.Namespace, claimName(c), command.EnumName(c.GetState()),
 			c.GetAgent(), c.GetMemberName(), token, c.GetSuccessor().GetAgent(), command.EnumName(c.GetReason()), age,
 			policycmd.Format(c.GetPolicy()), pending, object.Aspect, c.GetShardKey(), weight, unlessZero(object.Slot), unlessZero(c.GetWaiterCount()),
+			unlessZero(c.GetSlotsTaken()),
 		}
 	},
 }

@@ -116,7 +116,7 @@ func (d description) page(now time.Time) *output.Page {
 		page.Field("Drain", "%s; %s", output.Left(claim.GetDrainDeadline(), now), d.describeSuccessor())
 	}
 	if deadline := claim.GetReservationDeadline(); deadline != nil {
-		page.Field("Reservation", "%s", output.Left(deadline, now))
+		page.Field("Reserved", "%s", output.Left(deadline, now))
 	}
 
 	addQueue(&page, claim, d.slots)

@@ -38,7 +38,7 @@ func (r *claimRun) checkNesting(ctx context.Context, client *agentclient.Client,
 			"%s is held by the 'tenure claim run' that this one runs inside (member %q), which cannot end first; run the command directly, since it has the claim already",
 			r.object, claim.GetMemberName())
 	}
-	if r.slots == 0 && claim.GetSlotsTaken() > 0 {
+	if claim.GetSlotsTaken() > 0 {
 		if err := r.checkNoOuterSlot(ctx, client, outer); err != nil {
 			return err
 		}
@@ -67,7 +67,7 @@ func (r *claimRun) checkNoOuterSlot(ctx context.Context, client *agentclient.Cli
 			}
 			if api.ObjectFromProto(claim.GetObject()).Whole().Canonical() == r.object.Canonical() {
 				return api.Errorf(api.ReasonClaimHeld,
-					"the 'tenure claim run' that this one runs inside has a slot of %s, and cannot end first; have it take the object itself", r.object)
+					"the 'tenure claim run' that this one runs inside has a slot of %s, and cannot end first; run the command directly, or have that run take the object itself", r.object)
 			}
 		}
 	}

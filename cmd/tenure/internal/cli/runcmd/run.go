@@ -25,7 +25,8 @@ import (
 const TokenVariable = "TENURE_TOKEN"
 
 // SlotVariable carries the number of the slot that the command runs under, and is empty if it has the object itself.
-const SlotVariable = "TENURE_SLOT"
+// It is not the variable of --slot, which would change the object of every command inside the run.
+const SlotVariable = "TENURE_HELD_SLOT"
 
 // claimRun is one run of a command under a claim.
 type claimRun struct {
@@ -89,7 +90,7 @@ func (r *claimRun) run(cmd *cobra.Command, client *agentclient.Client) error {
 	defer stopTelling()
 	claim, err := r.whileHolding(waiting, member, wait, func(claim *agentclient.Claim) (err error) {
 		stopTelling()
-		if err := r.renewReservation(waiting, claim); err != nil {
+		if err := r.renewReservation(waiting, client, claim); err != nil {
 			return err
 		}
 		if err := interrupted(); err != nil {
@@ -111,10 +112,14 @@ func (r *claimRun) run(cmd *cobra.Command, client *agentclient.Client) error {
 	return command.ExitError(code)
 }
 
-// renewReservation makes --reserve-for count on a claim that the agent owned already, since an acquire leaves that one's terms alone.
-func (r *claimRun) renewReservation(ctx context.Context, claim *agentclient.Claim) error {
-	if r.reserveFor == 0 || claim.Policy() != (agentclient.PolicyName{}) {
+// renewReservation makes --reserve-for or --sticky count on a claim that the agent owned already, since an acquire leaves that one's terms alone.
+func (r *claimRun) renewReservation(ctx context.Context, client *agentclient.Client, claim *agentclient.Claim) error {
+	if r.reserveFor == 0 && !r.sticky {
 		return nil
+	}
+	stored, err := client.GetClaim(ctx, claim.Object())
+	if err != nil || stored.GetPolicy() != nil || stored.GetReserveFor().AsDuration() == r.reserveFor {
+		return err
 	}
 	return claim.Update(ctx, agentclient.Update{ReserveFor: &r.reserveFor})
 }
