@@ -194,7 +194,7 @@ func (c *Cluster) StartControllers(ctx context.Context, names ...string) error {
 		return err
 	}
 	cmd := exec.Command(binary, "--kubeconfig="+c.file("kubeconfig"), "--controllers="+strings.Join(names, ","),
-		"--leader-elect=false", "--secure-port=0", "--kube-api-qps=200", "--kube-api-burst=200")
+		"--leader-elect=false", "--secure-port=0", "--kube-api-qps=200", "--kube-api-burst=200", "--horizontal-pod-autoscaler-sync-period=1s")
 	cmd.SysProcAttr = dieWithParent()
 	if err := cmd.Start(); err != nil {
 		return fmt.Errorf("start %s: %w", controllerManager, err)

@@ -18,6 +18,7 @@ import (
 	"github.com/tenure-cp/tenure/cmd/tenure/internal/cli/claimcmd"
 	"github.com/tenure-cp/tenure/cmd/tenure/internal/cli/command"
 	"github.com/tenure-cp/tenure/cmd/tenure/internal/cli/conflictcmd"
+	"github.com/tenure-cp/tenure/cmd/tenure/internal/cli/fightscmd"
 	"github.com/tenure-cp/tenure/cmd/tenure/internal/cli/membercmd"
 	"github.com/tenure-cp/tenure/cmd/tenure/internal/cli/objectcmd"
 	"github.com/tenure-cp/tenure/cmd/tenure/internal/cli/policycmd"
@@ -38,7 +39,7 @@ func Main(version string) int {
 
 func newRoot(version string) *cobra.Command {
 	root := command.Group("tenure", "Say who owns each object, who is alive, and why",
-		servercmd.NewDemo(), servercmd.NewServe(), bridgecmd.New(), statuscmd.New(),
+		fightscmd.New(), servercmd.NewDemo(), servercmd.NewServe(), bridgecmd.New(), statuscmd.New(),
 		claimcmd.New(), membercmd.New(), agentcmd.New(), policycmd.New(), objectcmd.New(),
 		applycmd.New(), claimcmd.NewExplain(), conflictcmd.New(),
 		servercmd.NewBackup(), servercmd.NewRestore(), newVersion(version))
@@ -48,6 +49,9 @@ Every flag can be set in the environment: --log-level is TENURE_LOG_LEVEL. The f
 Exit codes: 0 success, 1 failure, 2 bad usage, 3 someone else owns the object or a token is stale.`
 	root.Example = `  # See what it does, in a minute
   tenure demo
+
+  # Do controllers fight in kubectl's current cluster?
+  tenure fights
 
   # Start a server
   tenure serve

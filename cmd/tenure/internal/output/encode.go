@@ -84,6 +84,6 @@ func writeJSON(out io.Writer, item proto.Message, l layout) error {
 	if err != nil {
 		return err
 	}
-	_, err = fmt.Fprint(out, l.before, escapeQuoted(tidy.String()), l.after)
+	_, err = fmt.Fprint(out, l.before, EscapeQuoted(tidy.String()), l.after)
 	return err
 }

@@ -42,6 +42,14 @@ func (p *Progress) Set(done, total int64) {
 	fmt.Fprintf(p.out, "\r%s [%s%s] %d of %d", p.label, strings.Repeat("#", filled), strings.Repeat(" ", width-filled), done, total)
 }
 
+// Say draws a line of text in place of the bar, for work that has no known total.
+func (p *Progress) Say(text string) {
+	if p.out != nil {
+		p.drawn = time.Now()
+		fmt.Fprintf(p.out, "\r%s\x1b[K", text)
+	}
+}
+
 // Erase removes the bar, so that the next line can take its place.
 func (p *Progress) Erase() {
 	if !p.drawn.IsZero() {

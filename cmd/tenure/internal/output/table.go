@@ -65,3 +65,18 @@ func (t *table) print(out io.Writer, cells []string) {
 	}
 	fmt.Fprintln(out)
 }
+
+// Rows is a table of plain text, whose rows are printed as they come.
+type Rows struct {
+	out   io.Writer
+	table table
+}
+
+// NewRows returns a table that prints its header with its first row.
+func NewRows(out io.Writer, header ...string) *Rows { return &Rows{out, table{header: header}} }
+
+// Print prints one row.
+func (r *Rows) Print(cells ...string) {
+	r.table.add(r.out, cells)
+	r.table.flush(r.out)
+}

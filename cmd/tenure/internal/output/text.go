@@ -28,9 +28,9 @@ func Escape(text string) string {
 	return b.String()
 }
 
-// escapeQuoted escapes what the JSON and YAML libraries leave in a double-quoted string but a terminal
+// EscapeQuoted escapes what the JSON and YAML libraries leave in a double-quoted string but a terminal
 // would act on, such as U+202E. The document must have no such character outside double quotes.
-func escapeQuoted(document string) string {
+func EscapeQuoted(document string) string {
 	escaped := make([]byte, 0, len(document))
 	for _, r := range document {
 		// No control lies beyond 16 bits, and YAML's parser refuses surrogate pairs.

@@ -46,7 +46,7 @@ func writeYAML(out io.Writer, item proto.Message, kind string, l layout) error {
 	if err := errors.Join(encoder.Encode(root), encoder.Close()); err != nil {
 		return err
 	}
-	_, err = fmt.Fprint(out, l.before, escapeQuoted(document.String()))
+	_, err = fmt.Fprint(out, l.before, EscapeQuoted(document.String()))
 	return err
 }
 

@@ -10,8 +10,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
 
 	"github.com/tenure-cp/tenure/agentclient"
@@ -20,13 +18,15 @@ import (
 	"github.com/tenure-cp/tenure/cmd/tenure/internal/bridge/kopf"
 	"github.com/tenure-cp/tenure/cmd/tenure/internal/bridge/leases"
 	"github.com/tenure-cp/tenure/cmd/tenure/internal/cli/command"
+	"github.com/tenure-cp/tenure/cmd/tenure/internal/cli/kubeconfig"
 )
 
 type bridgeFlags struct {
 	config                      bridge.Config
 	resources, peerings, leases []string
 	leaseTTL                    time.Duration
-	kubeconfig, context, listen string
+	cluster                     kubeconfig.Flags
+	listen                      string
 	logs                        command.LogFlags
 }
 
@@ -66,11 +66,10 @@ owners in a label and in Events. Of several replicas, one works at a time.`,
 	flags.StringSliceVar(&f.peerings, "kopf-peering", nil, "join a Kopf peering object to an agent, as AGENT:[NAMESPACE/]NAME; repeatable")
 	flags.StringArrayVar(&f.leases, "leases", nil, "show Leases as an agent's members, as AGENT[@NAMESPACE]:SELECTOR; repeatable")
 	flags.DurationVar(&f.leaseTTL, "lease-ttl", time.Minute, "how long a member of --leases lives after a renewal")
-	flags.StringVar(&f.kubeconfig, "kubeconfig", "", "the kubeconfig file (default: KUBECONFIG, ~/.kube/config, or the pod's service account)")
-	flags.StringVar(&f.context, "context", "", "the kubeconfig context (default: the current one)")
 	flags.StringVar(&f.config.Agent, "agent", "", "the agent that the replicas share (default: bridge-CLUSTER)")
 	flags.DurationVar(&f.config.TTL, "ttl", api.DefaultTTL, "how long after a replica's crash the next takes over")
 	flags.StringVar(&f.listen, "http-listen", "127.0.0.1:7422", "the address for /healthz and /readyz")
+	f.cluster.Add(cmd)
 	f.logs.Add(cmd)
 	return cmd
 }
@@ -98,7 +97,7 @@ func (f *bridgeFlags) complete(cmd *cobra.Command) (err error) {
 	}
 	host, _ := os.Hostname() // A member's name does without it.
 	f.config.Name = command.MemberName(host)
-	f.config.Kube, err = loadKubeconfig(f.kubeconfig, f.context)
+	f.config.Kube, err = f.cluster.Load("tenure-bridge")
 	return err
 }
 
@@ -143,18 +142,4 @@ func (f *bridgeFlags) run(ctx context.Context) error {
 		return fmt.Errorf("%w; choose another --http-listen", err)
 	}
 	return b.Run(ctx, listener)
-}
-
-// loadKubeconfig follows kubectl's rules, which end with the service account of the pod that it runs in.
-func loadKubeconfig(path, context string) (*rest.Config, error) {
-	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath = path
-	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: context}).ClientConfig()
-	if clientcmd.IsEmptyConfig(err) {
-		return nil, command.Usagef("no Kubernetes cluster is configured; give --kubeconfig or --context, set KUBECONFIG, or run in a pod")
-	} else if err != nil {
-		return nil, command.Usagef("cannot use the kubeconfig: %w", err)
-	}
-	config.UserAgent = "tenure-bridge"
-	return config, nil
 }

@@ -6,7 +6,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/spf13/cobra"
+
 	"github.com/tenure-cp/tenure/cmd/tenure/internal/cli/command"
+	"github.com/tenure-cp/tenure/cmd/tenure/internal/cli/kubeconfig"
 )
 
 // twoContexts writes a kubeconfig whose clusters nobody connects to.
@@ -28,8 +31,14 @@ func TestBridgeReadsKubeconfigAsKubectlDoes(t *testing.T) {
 	for _, c := range []struct{ path, context, want string }{
 		{"", "", "http://one.variable.invalid"}, {"", "two", "http://two.variable.invalid"}, {flag, "", "http://one.flag.invalid"},
 	} {
-		if config, err := loadKubeconfig(c.path, c.context); err != nil || config.Host != c.want {
-			t.Errorf("loadKubeconfig(%q, %q) = %v, %v; want %s", c.path, c.context, config, err, c.want)
+		var flags kubeconfig.Flags
+		cmd := &cobra.Command{}
+		flags.Add(cmd)
+		if err := cmd.ParseFlags([]string{"--kubeconfig", c.path, "--context", c.context}); err != nil {
+			t.Fatal(err)
+		}
+		if config, err := flags.Load("test"); err != nil || config.Host != c.want {
+			t.Errorf("%q and %q gave %v, %v; want %s", c.path, c.context, config, err, c.want)
 		}
 	}
 }
