@@ -2,6 +2,7 @@ package ctrl_test
 
 import (
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -160,7 +161,7 @@ func TestOnlyMetadataStaysSo(t *testing.T) {
 	p.stop()
 	lists := 0
 	for _, r := range p.requests {
-		if r.Method == "GET" && strings.HasSuffix(r.URL.Path, "/configmaps") {
+		if r.Method == http.MethodGet && strings.HasSuffix(r.URL.Path, "/configmaps") {
 			lists++
 			if !strings.Contains(r.Header.Get("Accept"), "PartialObjectMetadata") {
 				t.Errorf("%s asks for %s", r.URL, r.Header.Get("Accept"))

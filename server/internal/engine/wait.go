@@ -184,7 +184,9 @@ func (w *waiter) sleep(ctx context.Context, result decide.Result) error {
 		tx := s.Begin()
 		tx.Member(w.uid)
 		tx.Replica(w.store.ID())
-		if own, stored := tx.Waiter(w.want.Object, w.call.ID); s.Revision >= w.queuedAt && !(stored && rules.StillWaits(own)) {
+		own, stored := tx.Waiter(w.want.Object, w.call.ID)
+		counts := stored && rules.StillWaits(own)
+		if s.Revision >= w.queuedAt && !counts {
 			return nil
 		}
 		reads = tx

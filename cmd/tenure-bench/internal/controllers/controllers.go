@@ -113,7 +113,7 @@ func (b *bench) compare(ctx context.Context, tenure string) (*Report, error) {
 		return nil, err
 	}
 	r.Moves = after[len(after)-1].Cached
-	r.ExtraCalls.PerMove = callsPer(sum(after).traffic.plus(-1, sum(before).traffic), int64(r.Moves))
+	r.ExtraCalls.PerMove = callsPer(sum(after).plus(-1, sum(before).traffic), int64(r.Moves))
 	return r, nil
 }
 
@@ -155,7 +155,7 @@ func (b *bench) measure(ctx context.Context, replicas int) (m measurement, err e
 		}
 		m.figures = append(m.figures, Figures{Cached: now.Cached, CacheBytes: now.HeapBytes - empty, ReceivedBytes: after[i].Bytes - before[i].Bytes})
 	}
-	m.traffic, m.reconciles = sum(after).traffic.plus(-1, sum(before).traffic), sum(after).Reconciles-sum(before).Reconciles
+	m.traffic, m.reconciles = sum(after).plus(-1, sum(before).traffic), sum(after).Reconciles-sum(before).Reconciles
 	return m, nil
 }
 

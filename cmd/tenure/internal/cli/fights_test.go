@@ -101,7 +101,7 @@ func TestFights(t *testing.T) {
 	table, all, code := w.watch("one")
 	for _, want := range []string{
 		`^NAMESPACE +OBJECT +FIELD +WRITERS +REVERSALS +VALUES\n`, `default +ConfigMap/one +data.mode +east, west +3 +\\x1b\[2J\\u202e0, `,
-		`default +Secret/one +data.key +east, west +3 +\(hidden\)\n`, `Fights among \d+ objects in \w+: 2\n`, `With it: +data.z\n`, `To end it: +Leave the field to one of east and west`,
+		`default +Secret/one +data.key +east, west +3 +\(hidden\)\n`, `Fights among \d+ objects in \w+: 2\n`, `With it: +data.z\n`, `To end it: +Leave the field to one of its writers \(east, west\)`,
 	} {
 		if !regexp.MustCompile(want).MatchString(table) || leaks.MatchString(all) || code != 0 {
 			t.Errorf("want %s, no secret and no control character, and exit code 0; got %d and\n%s", want, code, all)
@@ -127,6 +127,7 @@ func TestFights(t *testing.T) {
 		"--for 1ms --exit-code":         "0 No fights among",
 		"--for 1ms --exit-code -o json": `0 "fights": [],`,
 		"--resources deploymnets":       `2 "deploymnets": the cluster has no such resource`,
+		"--for 1ms -n nowhere":          "0 No objects were found",
 		"--for -1s":                     "2 --for is -1s",
 		"-l a=(":                        "2 --selector",
 		"-n a/b":                        "2 --namespace",

@@ -77,6 +77,15 @@ func TestWhatOnlyFollowsAFightIsNoneItself(t *testing.T) {
 	l.want("parent OVERWRITTEN spec.mode by [writer-0 writer-1] = [m0 m1] x18")
 }
 
+func TestAPhaseAtEachReconcileIsNoFight(t *testing.T) {
+	l := newTimeline(t)
+	for range 20 {
+		l.write(2*time.Second, watch.Modified, "web", "operator", "status: {phase: Syncing}")
+		l.write(time.Millisecond, watch.Modified, "web", "operator", "status: {phase: Ready}")
+	}
+	l.want()
+}
+
 func TestAListNamesNoWriter(t *testing.T) {
 	l := newTimeline(t)
 	for i := range 10 {
@@ -101,12 +110,13 @@ func TestDeletedObjectsAreForgottenUnlessTheyWereFoughtOver(t *testing.T) {
 
 func TestAdviceFitsTheFight(t *testing.T) {
 	for want, f := range map[string]Fight{
-		"name no writer":      {Kind: Flapping, Writers: []string{Unknown}},
-		"deletes what a":      {Kind: Recreated, Writers: []string{"a", Unknown}},
-		"two copies of a":     {Kind: Flapping, Writers: []string{"a"}},
-		"undoes what a":       {Kind: Overwritten, Writers: []string{"a", Unknown}},
-		"is an autoscaler":    {Kind: Overwritten, Writers: []string{"a", "b"}, Field: "spec.replicas"},
-		"to one of a and b. ": {Kind: Overwritten, Writers: []string{"a", "b"}},
+		"name no writer":     {Kind: Flapping, Writers: []string{Unknown}},
+		"deletes what a":     {Kind: Recreated, Writers: []string{"a", Unknown}},
+		"two copies of a":    {Kind: Flapping, Writers: []string{"a"}},
+		"undoes what a":      {Kind: Overwritten, Writers: []string{"a", Unknown}},
+		"is an autoscaler":   {Kind: Overwritten, Writers: []string{"a", "b"}, Field: "spec.replicas"},
+		"no selector":        {Kind: Overwritten, Field: selection},
+		"its writers (a, b)": {Kind: Overwritten, Writers: []string{"a", "b"}},
 	} {
 		if got := f.Advice(); !strings.Contains(got, want) {
 			t.Errorf("got %q, want it to have %q", got, want)

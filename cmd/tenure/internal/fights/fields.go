@@ -31,6 +31,11 @@ type field struct {
 	owners     []writer // by managedFields
 }
 
+func (f field) inStatus() bool { return strings.HasPrefix(f.path, "status.") }
+
+// inSpec also holds for a field that was removed, whose path is not known.
+func (f field) inSpec() bool { return !f.inStatus() && !strings.HasPrefix(f.path, "metadata.") }
+
 // fieldSet is one part of an entry of managedFields, as JSON has it. Its keys are "f:NAME", "k:KEYS" and "v:VALUE".
 type fieldSet struct {
 	owner writer
@@ -91,7 +96,11 @@ func (w *walker) walkList(path string, items []any, sets []fieldSet, owners []wr
 		names[i] = itemName(item, keys)
 		w.walk(path+"["+names[i]+"]", item, setsByItem[names[i]], owners)
 	}
-	w.add(field{path: path, text: "[" + strings.Join(names, " ") + "]", isOrder: true, owners: owners})
+	if len(names) > 1 { // Each set of items has an order of its own, so items that come and go do not change one.
+		order := "[" + strings.Join(names, " ") + "]"
+		slices.Sort(names)
+		w.fields = append(w.fields, field{id: hashOf(fmt.Sprint(path, names)), value: hashOf(order), path: path, text: order, isOrder: true, owners: owners})
+	}
 }
 
 func (w *walker) add(f field) {

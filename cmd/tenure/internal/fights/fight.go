@@ -19,6 +19,9 @@ const (
 	WholeObject = "(object)"
 )
 
+// selection is the field of an object that keeps losing a label that the watch selects by.
+const selection = "metadata.labels"
+
 // Kind is the shape of a fight.
 type Kind string
 
@@ -46,9 +49,11 @@ type Fight struct {
 // Advice says what would end the fight.
 func (f Fight) Advice() string {
 	known := slices.DeleteFunc(slices.Clone(f.Writers), func(name string) bool { return name == Unknown })
-	names := strings.Join(known, " and ")
+	names := strings.Join(known, ", ")
 	const askAuditLog = "Kubernetes does not record who; the API server's audit log does."
 	switch {
+	case f.Field == selection:
+		return "It keeps leaving the selector and coming back. Watch it with no selector, to see the label and its writers."
 	case len(known) == 0:
 		return "Its managedFields name no writer; the API server's audit log does. Leave the field to one of them."
 	case f.Kind == Recreated:
@@ -60,6 +65,6 @@ func (f Fight) Advice() string {
 	case f.Field == "spec.replicas":
 		return "Leave the field to one writer. If one is an autoscaler, take spec.replicas out of what the other applies."
 	default:
-		return fmt.Sprintf("Leave the field to one of %s. If both manage whole objects of this kind, give each its own with a policy or a claim.", names)
+		return fmt.Sprintf("Leave the field to one of its writers (%s). If they manage whole objects of this kind, give each its own with a policy or a claim.", names)
 	}
 }

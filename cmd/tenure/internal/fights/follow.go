@@ -2,7 +2,6 @@ package fights
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -77,22 +76,33 @@ func (f *follower) list(ctx context.Context) error {
 
 // follow reads a watch, and those after it, until ctx ends. It says when it loses sight of the resource.
 func (f *follower) follow(ctx context.Context, changes watch.Interface) {
-	err, failing := f.read(ctx, changes), false
+	err := f.read(ctx, changes)
 	for {
 		if apierrors.IsResourceExpired(err) || apierrors.IsGone(err) {
 			f.resourceVersion = ""
-		} else if err != nil && !failing && ctx.Err() == nil {
-			f.note(ctx, fmt.Sprintf("cannot watch %s, and will keep trying: %v", f.resource, err))
+		} else if err != nil {
+			f.tell(ctx, err)
 		}
-		failing = err != nil
 		select {
 		case <-ctx.Done():
 			return
 		case <-time.After(retryPause):
 		}
 		if changes, err = f.open(ctx); err == nil {
+			f.tell(ctx, nil)
 			err = f.read(ctx, changes)
 		}
+	}
+}
+
+// tell says that the resource is watched, or why it is not.
+func (f *follower) tell(ctx context.Context, err error) {
+	if ctx.Err() != nil {
+		return
+	}
+	select {
+	case f.sights <- sight{f.resource.String(), err}:
+	case <-ctx.Done():
 	}
 }
 

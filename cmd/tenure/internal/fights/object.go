@@ -40,7 +40,7 @@ func (o *object) changedIn(v version) (changed []field, before []hash) {
 		was[hash(binary.BigEndian.Uint32(ids[4*i:]))] = value
 	}
 	for _, f := range v.fields {
-		if was[f.id] != f.value {
+		if isNewOrder := f.isOrder && was[f.id] == noHash; was[f.id] != f.value && !isNewOrder {
 			changed, before = append(changed, f), append(before, cmp.Or(was[f.id], absent))
 		}
 		delete(was, f.id)
@@ -66,7 +66,7 @@ func (o *object) update(v version, at time.Duration) {
 	if len(o.trails) > known {
 		slices.SortFunc(o.trails, func(a, b trail) int { return cmp.Compare(a.id, b.id) })
 	}
-	if v.generation != o.generation {
+	if v.generation != o.generation && slices.ContainsFunc(changed, field.inSpec) {
 		o.excuseStatus(at)
 	}
 	o.remember(v)
@@ -76,6 +76,7 @@ func (o *object) update(v version, at time.Duration) {
 func (o *object) excuseStatus(now time.Duration) {
 	for i := range o.trails {
 		if t := &o.trails[i]; t.inStatus && t.changedAt != now {
+			t.undone = 0
 			t.forgetSwings()
 		}
 	}
@@ -95,7 +96,7 @@ func (o *object) delete(at time.Duration) {
 func (o *object) recreate(v version, at time.Duration) {
 	back := change{field: field{value: exists, path: WholeObject, text: "(present)"}, writer: v.writer(nil, nil), at: at}
 	if v.uid == o.uid {
-		back.path, back.text = "metadata.labels", "(selected)"
+		back.path, back.text = selection, "(selected)"
 		back.writer = v.writer(o.stamps, nil)
 	}
 	o.existence.add(back)

@@ -60,12 +60,12 @@ var fightShapes = map[string]shape{
 	"an injected sidecar is taken out": {kind: "Deployment", round: func(s stage, _ int) {
 		s.patch("injector", containers(`[{name: proxy, image: "proxy:1"}]`))
 		s.patch("operator", containers(`[{name: proxy, $patch: delete}]`))
-	}, want: "OVERWRITTEN spec.template.spec.containers[name=proxy].image+5 by [injector (unknown)] = [(absent) proxy:1]"},
+	}, want: "OVERWRITTEN spec.template.spec.containers[name=proxy].image+4 by [injector (unknown)] = [(absent) proxy:1]"},
 
 	"a pull secret is added to a list that a chart owns": {kind: "ServiceAccount", round: func(s stage, _ int) {
 		s.apply("chart", "imagePullSecrets: [{name: own}]")
 		s.patch("registry", "imagePullSecrets: [{name: own}, {name: added}]")
-	}, want: "OVERWRITTEN imagePullSecrets[name=added].name+1 by [chart registry] = [(absent) added]"},
+	}, want: "OVERWRITTEN imagePullSecrets[name=added].name by [chart registry] = [(absent) added]"},
 
 	"two writers sort a list differently": {kind: "Widget", round: func(s stage, _ int) {
 		s.apply("gitops", "spec: {metrics: [{type: memory}, {type: cpu}]}")
@@ -90,7 +90,7 @@ var fightShapes = map[string]shape{
 	"a finalizer is added and removed": {kind: "ConfigMap", round: func(s stage, _ int) {
 		s.patch("backup", "metadata: {finalizers: [example.com/keep]}")
 		s.patch("operator", `[{op: remove, path: /metadata/finalizers}]`)
-	}, want: "OVERWRITTEN metadata.finalizers[example.com/keep]+1 by [backup (unknown)] = [(absent) example.com/keep]"},
+	}, want: "OVERWRITTEN metadata.finalizers[example.com/keep] by [backup (unknown)] = [(absent) example.com/keep]"},
 
 	"two copies of one program disagree": {kind: "ConfigMap", round: func(s stage, _ int) {
 		for range 3 {
@@ -133,12 +133,15 @@ var innocentShapes = map[string]shape{
 		s.apply(owner, fmt.Sprintf("data: {owner: %s, step: s%d}", owner, i%3))
 	}},
 	"an autoscaler goes up and down": {kind: "Deployment", round: func(s stage, _ int) {
-		for _, replicas := range []int{2, 3, 2, 1} {
+		for _, replicas := range []int{2, 3, 2, 3} {
 			s.patch("autoscaler", fmt.Sprint("spec: {replicas: ", replicas, "}"), "scale")
 		}
 	}},
-	"an autoscaler goes to zero and back": {kind: "Deployment", round: func(s stage, _ int) {
-		for _, replicas := range []int{0, 1, 2, 1} {
+	"an autoscaler goes to zero and back": {kind: "Deployment", round: func(s stage, i int) {
+		if i == 0 {
+			s.patch("kubectl", "spec: {replicas: 2}")
+		}
+		for _, replicas := range []int{1, 2, 1, 2, 1, 2, 1, 0} {
 			s.patch("autoscaler", fmt.Sprint("spec: {replicas: ", replicas, "}"), "scale")
 		}
 	}},
@@ -157,6 +160,16 @@ var innocentShapes = map[string]shape{
 	"a count in a status is left out at zero": {kind: "Widget", round: func(s stage, _ int) {
 		s.patch("controller", "status: {unavailable: 1}", "status")
 		s.patch("controller", "status: {unavailable: null}", "status")
+	}},
+	"writers add and remove finalizers of their own": {kind: "ConfigMap", round: func(s stage, i int) {
+		s.apply("setup", "metadata: {finalizers: [example.com/one, example.com/two]}")
+		s.apply(fmt.Sprint("user-", i), fmt.Sprint("metadata: {finalizers: [example.com/user-", i, "]}"))
+		s.apply(fmt.Sprint("user-", i), "{}")
+	}},
+	"two controllers take each new spec through its phases": {kind: "Widget", round: func(s stage, i int) {
+		s.patch("kubectl", fmt.Sprint("spec: {size: ", i+2, "}"))
+		s.patch("scheduler", "status: {phase: Pending}", "status")
+		s.patch("agent", "status: {phase: Ready}", "status")
 	}},
 	"an object is replaced twice": {kind: "ConfigMap", round: func(s stage, i int) {
 		if i < 2 {

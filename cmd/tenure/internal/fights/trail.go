@@ -3,7 +3,6 @@ package fights
 import (
 	"cmp"
 	"slices"
-	"strings"
 	"time"
 )
 
@@ -52,7 +51,7 @@ type dispute struct {
 
 func (t *trail) add(c change) {
 	if c.value != absent {
-		t.inStatus, t.isNumber = strings.HasPrefix(c.path, "status."), c.isNumber
+		t.inStatus, t.isNumber = c.inStatus(), c.isNumber
 	}
 	age := slices.Index(t.recent[:], c.value)
 	undoes := age > 0 && t.isOtherWriter(c)
@@ -92,14 +91,17 @@ func (t *trail) isOtherWriter(c change) bool {
 	return !scaledToZero && !countAtZero && !listOfTheMoment
 }
 
-// countSwing leaves out the numbers in a status, which swing during any rollout.
+// countSwing leaves out what one writer commonly does by itself: it scales, its counts swing
+// during a rollout, and its status passes through a phase at each reconcile.
 func (t *trail) countSwing(c change, swings bool) {
-	if !swings || t.inStatus && t.isNumber {
+	isQuick := c.at-t.changedAt < quick
+	scales := c.writer.scales() || !c.writer.known() && c.path == "spec.replicas" // Scaling leaves no name while nobody owns the field.
+	if !swings || scales || t.inStatus && (t.isNumber || !isQuick) {
 		t.forgetSwings()
 		return
 	}
 	t.swings = min(t.swings+1, minSwings)
-	if c.at-t.changedAt < quick {
+	if isQuick {
 		t.quickSwing = min(t.quickSwing+1, minQuick)
 	}
 }

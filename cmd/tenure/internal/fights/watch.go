@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -42,7 +43,7 @@ type Report struct {
 	Fights  []Fight
 	Objects int
 	Watched time.Duration
-	Skipped []string // resources
+	Skipped []string // the resources that were not being watched at the end
 }
 
 // run is one call of [Watch].
@@ -51,17 +52,17 @@ type run struct {
 	began   time.Time
 	listing chan struct{}
 	events  chan event
-	notes   chan string
-	opened  chan opening
+	sights  chan sight
 }
 
-// opening is how the first list and watch of a resource went.
-type opening struct {
-	resource resource
+// sight says that a resource is watched, or why it is not.
+type sight struct {
+	resource string
 	err      error
 }
 
-// Watch looks for fights until the time is up or ctx ends. It fails only if it can watch nothing.
+// Watch looks for fights until the time is up or ctx ends. It fails if it can watch nothing, at first
+// or at the end. The report then has what it found until then.
 func Watch(ctx context.Context, cfg Config) (Report, error) {
 	cfg.Kube = rest.CopyConfig(cfg.Kube)
 	cfg.Kube.QPS, cfg.Kube.WarningHandler = -1, rest.NoWarnings{}
@@ -73,10 +74,7 @@ func Watch(ctx context.Context, cfg Config) (Report, error) {
 	if err != nil {
 		return Report{}, err
 	}
-	r := &run{
-		Config: cfg, began: time.Now(), listing: make(chan struct{}, listsAtOnce),
-		events: make(chan event), notes: make(chan string), opened: make(chan opening, len(resources)),
-	}
+	r := &run{Config: cfg, began: time.Now(), listing: make(chan struct{}, listsAtOnce), events: make(chan event), sights: make(chan sight)}
 	var followers sync.WaitGroup
 	defer followers.Wait()
 	ctx, stop := context.WithCancel(ctx)
@@ -85,10 +83,7 @@ func Watch(ctx context.Context, cfg Config) (Report, error) {
 		followers.Go(func() {
 			f := r.newFollower(client, resource)
 			changes, err := f.open(ctx)
-			if ctx.Err() != nil {
-				return
-			}
-			r.opened <- opening{resource, err}
+			f.tell(ctx, err)
 			if err == nil {
 				f.follow(ctx, changes)
 			}
@@ -97,18 +92,11 @@ func Watch(ctx context.Context, cfg Config) (Report, error) {
 	return r.collect(ctx, len(resources))
 }
 
-func (r *run) note(ctx context.Context, text string) {
-	select {
-	case r.notes <- text:
-	case <-ctx.Done():
-	}
-}
-
-func (r *run) collect(ctx context.Context, resources int) (report Report, err error) {
+func (r *run) collect(ctx context.Context, resources int) (Report, error) {
 	var (
 		detector = newDetector()
-		openings []opening
-		since    time.Time // when the last resource was opened
+		failures = map[string]error{} // nil for a resource that is watched
+		since    time.Time            // when the last resource was listed
 		timeUp   <-chan time.Time
 	)
 	watched := func() time.Duration {
@@ -124,16 +112,19 @@ func (r *run) collect(ctx context.Context, resources int) (report Report, err er
 			for _, fight := range detector.observe(e) {
 				r.Observer.Found(fight)
 			}
-		case text := <-r.notes:
-			r.Observer.Note(text)
-		case opened := <-r.opened:
-			if openings = append(openings, opened); len(openings) < resources {
+		case s := <-r.sights:
+			if before, known := failures[s.resource]; known && before == nil && s.err != nil {
+				r.Observer.Note(fmt.Sprintf("cannot watch %s, and will keep trying: %v", s.resource, s.err))
+			}
+			failures[s.resource] = s.err
+			if !since.IsZero() || len(failures) < resources {
 				continue
 			}
-			if report.Skipped, err = r.announce(openings, len(detector.objects)); err != nil {
+			if err := r.announce(failures, len(detector.objects)); err != nil {
 				return Report{}, err
 			}
-			if since = time.Now(); r.For > 0 {
+			since = time.Now()
+			if r.For > 0 {
 				timeUp = time.After(r.For)
 			}
 		case <-progress:
@@ -146,31 +137,34 @@ func (r *run) collect(ctx context.Context, resources int) (report Report, err er
 			running = false
 		}
 	}
-	report.Fights, report.Objects, report.Watched = detector.fights(), len(detector.objects), watched()
+	report := Report{Fights: detector.fights(), Objects: len(detector.objects), Watched: watched(), Skipped: unwatched(failures)}
+	if len(report.Skipped) == resources {
+		return report, fmt.Errorf("lost the cluster, so there may be fights that were not seen: %w", failures[report.Skipped[0]])
+	}
 	return report, nil
 }
 
+func unwatched(failures map[string]error) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(failures)), func(resource string) bool { return failures[resource] == nil })
+}
+
 // announce says what is watched and what is not.
-func (r *run) announce(openings []opening, objects int) (skipped []string, err error) {
-	slices.SortFunc(openings, func(a, b opening) int { return strings.Compare(a.resource.String(), b.resource.String()) })
+func (r *run) announce(failures map[string]error, objects int) error {
+	skipped := unwatched(failures)
 	var forbidden []string
-	for _, o := range openings {
-		if o.err == nil {
-			continue
-		}
-		skipped = append(skipped, o.resource.String())
-		if apierrors.IsForbidden(o.err) {
-			forbidden = append(forbidden, o.resource.String())
+	for _, resource := range skipped {
+		if apierrors.IsForbidden(failures[resource]) {
+			forbidden = append(forbidden, resource)
 		} else {
-			r.Observer.Note(fmt.Sprintf("skipping %s: %v", o.resource, o.err))
+			r.Observer.Note(fmt.Sprintf("skipping %s: %v", resource, failures[resource]))
 		}
 	}
 	if len(forbidden) > 0 {
 		r.Observer.Note("skipping what you are forbidden to list and watch: " + strings.Join(forbidden, ", "))
 	}
-	if len(skipped) == len(openings) {
-		return nil, errors.New("there is nothing left to watch; if your rights are for one namespace, give it with -n")
+	if len(skipped) == len(failures) {
+		return errors.New("there is nothing left to watch; if your rights are for one namespace, give it with -n")
 	}
-	r.Observer.Note(fmt.Sprintf("watching %d objects of %d resources", objects, len(openings)-len(skipped)))
-	return skipped, nil
+	r.Observer.Note(fmt.Sprintf("watching %d objects of %d resources", objects, len(failures)-len(skipped)))
+	return nil
 }

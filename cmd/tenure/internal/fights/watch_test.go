@@ -42,12 +42,17 @@ func (w *witness) Note(text string) {
 
 func (w *witness) await(text string) {
 	w.t.Helper()
+	w.awaitTimes(text, 1)
+}
+
+func (w *witness) awaitTimes(text string, times int) {
+	w.t.Helper()
 	heard := ""
 	if wait.PollUntilContextTimeout(w.t.Context(), 20*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		heard = w.heard.String()
-		return strings.Contains(heard, text), nil
+		return strings.Count(heard, text) >= times, nil
 	}) != nil {
 		w.t.Fatalf("did not hear %q, but:\n%s", text, heard)
 	}
@@ -164,6 +169,13 @@ func TestAgainstACluster(t *testing.T) {
 		}))
 		s.other("Secret", "secret-0").fight()
 		w.await("found Secret/pages/secret-0")
+
+		link.status.Store(http.StatusBadGateway)
+		(*link.cut.Load())()
+		w.awaitTimes("cannot watch secrets", 2)
+		if report := w.stop(); len(report.Fights) != 1 || !strings.Contains(w.heard.String(), "ended with lost the cluster") {
+			t.Errorf("got %+v and\n%s", report, &w.heard)
+		}
 	})
 
 	t.Run("it goes on without a group that does not answer", func(t *testing.T) {
@@ -185,7 +197,7 @@ func TestAgainstACluster(t *testing.T) {
 
 	t.Run("an unknown resource is refused", func(t *testing.T) {
 		for _, name := range []string{"deployments.core", "", "bindings"} {
-			if _, err := Watch(t.Context(), Config{Kube: cluster.RESTConfig(), Resources: []string{name}}); !errors.Is(err, ErrNoSuchResource) {
+			if _, err := Watch(t.Context(), Config{Kube: cluster.RESTConfig(), Resources: []string{name}, Observer: &witness{}}); !errors.Is(err, ErrNoSuchResource) {
 				t.Errorf("%q got %v", name, err)
 			}
 		}

@@ -92,10 +92,11 @@ func (f *flags) run(cmd *cobra.Command) (err error) {
 	p.erase()
 	if errors.Is(err, fights.ErrNoSuchResource) {
 		return command.Usagef("--resources: %w", err)
-	} else if err != nil {
-		return err
 	}
-	if err := p.finish(report); err != nil {
+	if err == nil || len(report.Fights) > 0 {
+		err = errors.Join(err, p.finish(report))
+	}
+	if err != nil {
 		return err
 	}
 	if f.exitCode && len(report.Fights) > 0 {

@@ -82,6 +82,13 @@ func (p *printer) finish(report fights.Report) error {
 		return writeJSON(p.cmd.OutOrStdout(), report)
 	}
 	scope := fmt.Sprintf("among %d objects in %s", report.Objects, report.Watched.Round(time.Second))
+	if len(report.Skipped) > 0 {
+		scope += fmt.Sprintf(", with %d resources skipped", len(report.Skipped))
+	}
+	if report.Objects == 0 {
+		p.cmd.PrintErrln("No objects were found. Check --namespace, --selector and --resources.")
+		return nil
+	}
 	if len(report.Fights) == 0 {
 		p.cmd.PrintErrf("No fights %s. A slow one needs a longer --for.\n", scope)
 		return nil
