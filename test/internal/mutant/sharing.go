@@ -15,8 +15,8 @@ var OfSharing = []Mutant{
 		remove: "tx.Touch(tx.Load(r.Object.Whole(), now), now)", leave: "",
 	},
 	{
-		Name: "turn in the queue", file: rules + "/queue.go", Breaks: check.NoOvertaking,
-		remove: "|| terms.ranksBefore(first)", leave: "|| !terms.Waits || terms.ranksBefore(first)",
+		Name: "order of the queue", file: "store/internal/tables/queues.go", Breaks: check.NoOvertaking,
+		remove: "cmp.Compare(a.arrival, b.arrival)", leave: "cmp.Compare(b.arrival, a.arrival)",
 	},
 	{
 		Name: "clock of a reservation", file: "store/entry.go", Breaks: check.FullReservation,
