@@ -20,14 +20,18 @@ func (m *Member) Do(ctx context.Context, object Object, fn func(context.Context,
 		if err != nil {
 			return err
 		}
-		began, err := claim.begin(ctx)
-		if err != nil {
+		if called, err := claim.Do(ctx, fn); called || err != nil {
 			return err
 		}
-		if began {
-			return claim.run(ctx, fn)
-		}
 	}
+}
+
+// Do is [Member.Do] for this hold alone. If that ends before fn's turn, Do reports false, and does not acquire the object again.
+func (c *Claim) Do(ctx context.Context, fn func(context.Context, *Claim) error) (called bool, err error) {
+	if began, err := c.begin(ctx); !began {
+		return false, err
+	}
+	return true, c.run(ctx, fn)
 }
 
 // begin waits until no other Do call runs on the object. It reports false if the claim has ended meanwhile.

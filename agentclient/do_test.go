@@ -44,6 +44,20 @@ func TestDoRunsOneCallAtATimeOnAValidToken(t *testing.T) {
 	callers.Wait()
 }
 
+func TestAClaimsDoNeverAcquiresAgain(t *testing.T) {
+	t.Parallel()
+	ctx, client := bounded(t), connect(t, servertest.Start(t).GRPCAddr())
+	claim, err := join(t, client, "a").Acquire(ctx, object("web"))
+	must(t, err)
+	release := func(context.Context, *agentclient.Claim) error { return claim.Release(ctx) }
+	for _, want := range []bool{true, false} {
+		if called, err := claim.Do(ctx, release); called != want || err != nil {
+			t.Errorf("got %t and %v, want %t", called, err, want)
+		}
+		wantState(t, client, "web", tenurev1.Claim_FREE)
+	}
+}
+
 func TestDoKeepsTheHoldUnlessReleased(t *testing.T) {
 	t.Parallel()
 	ctx, client := bounded(t), connect(t, servertest.Start(t).GRPCAddr())

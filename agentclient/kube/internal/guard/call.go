@@ -57,6 +57,7 @@ type call struct {
 	isChore bool
 
 	observation
+	known      *hold // the hold that was the reason to ask, if one was
 	hold       *hold
 	news       int32         // that of the hold, before the observation
 	ready      bool          // it got through step 4
@@ -69,12 +70,11 @@ func (c *call) run(ctx context.Context) (err error) {
 		c.news = h.news.Load()
 	}
 	c.observation, err = c.observe(ctx, c.key)
-	ask := false
 	if err == nil {
-		ask, err = c.shouldAsk(ctx)
+		err = c.acquireIfWanted(ctx)
 	}
-	if ask {
-		err = c.acquire(ctx)
+	if errors.Is(err, errHoldEnded) {
+		err = c.acquireIfWanted(ctx)
 	}
 	if c.retryAfter > 0 {
 		c.addChore(c.key, c.retryAfter)
@@ -93,6 +93,27 @@ func (c *call) run(ctx context.Context) (err error) {
 	}
 }
 
+// errHoldEnded says that a call must decide again. The hold may have been taken away on purpose, and an acquire would undo that.
+var errHoldEnded = errors.New("the hold ended while the call waited for its turn")
+
+func (c *call) acquireIfWanted(ctx context.Context) error {
+	if ask, err := c.shouldAsk(ctx); !ask {
+		return err
+	}
+	return c.acquire(ctx)
+}
+
+// do runs fn under the known hold, or else acquires the object.
+func (c *call) do(ctx context.Context, fn func(context.Context, *agentclient.Claim) error, options []agentclient.AcquireOption) error {
+	if c.known == nil {
+		return c.Member.Do(ctx, c.objectFor(c.key), fn, options...)
+	}
+	if called, err := c.known.claim.Do(ctx, fn); called || err != nil {
+		return err
+	}
+	return errHoldEnded
+}
+
 func (c *call) acquire(ctx context.Context) error {
 	terms := scope.Terms{Holder: c.Family.Holder, Adopters: c.Family.Adopters()}
 	options := c.Acquire
@@ -105,7 +126,7 @@ func (c *call) acquire(ctx context.Context) error {
 	if c.Weight != nil && c.inCache {
 		options = append(slices.Clip(options), agentclient.Weight(c.weight()))
 	}
-	err := c.Member.Do(ctx, c.objectFor(c.key), func(ctx context.Context, claim *agentclient.Claim) error {
+	err := c.do(ctx, func(ctx context.Context, claim *agentclient.Claim) error {
 		c.hold = c.noteHold(c.key, claim)
 		c.waitlist.remove(c.key)
 		terms.Marked = &c.hold.marked
@@ -115,7 +136,7 @@ func (c *call) acquire(ctx context.Context) error {
 			return nil
 		}
 		return err
-	}, options...)
+	}, options)
 	switch held, isHeld := errors.AsType[*agentclient.HeldError](err); {
 	case c.hold != nil:
 		c.forgetIfEnded(c.key)

@@ -17,7 +17,7 @@ import (
 // shouldAsk reports whether to acquire the object. If not, it has brought the waitlist up to date.
 func (c *call) shouldAsk(ctx context.Context) (bool, error) {
 	refused, refusalIsCurrent := c.waitlist.beforeAsking(c.key)
-	if c.holdOn(c.key) != nil {
+	if c.known = c.holdOn(c.key); c.known != nil {
 		return true, nil
 	}
 	interest := unwanted
