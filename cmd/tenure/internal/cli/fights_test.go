@@ -57,8 +57,7 @@ func (w *fightWorld) watch(name string, args ...string) (stdout, all string, cod
 	_, err = core.Secrets("default").Create(w.Context(), &corev1.Secret{ObjectMeta: about}, metav1.CreateOptions{})
 	w.check(err)
 
-	reader, writer, err := os.Pipe()
-	w.check(err)
+	reader, writer := io.Pipe()
 	defer reader.Close()
 	var data strings.Builder
 	cmd := w.command(append(args, "--resources", "configmaps,secrets", "--for", "2m")...)
