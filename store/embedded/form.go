@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"go.etcd.io/etcd/client/pkg/v3/types"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/membership"
@@ -107,8 +108,16 @@ func (n *node) advertiseAddress(ctx context.Context) error {
 	}
 	defer lone.stop()
 	address := membership.RaftAttributes{PeerURLs: n.urlsOf(n.self).StringSlice()}
-	_, err = lone.etcd.Server.UpdateMember(ctx, membership.Member{ID: lone.etcd.Server.MemberID(), RaftAttributes: address})
-	return err
+	// A new leader drops a change of members in silence until it has applied its whole log, and etcd would wait for it for ever.
+	for patience := time.Second; ; patience *= 2 {
+		trying, cancel := context.WithTimeout(ctx, patience)
+		_, err = lone.etcd.Server.UpdateMember(trying, membership.Member{ID: lone.etcd.Server.MemberID(), RaftAttributes: address})
+		timedOut := trying.Err() != nil && ctx.Err() == nil
+		cancel()
+		if err == nil || !timedOut {
+			return err
+		}
+	}
 }
 
 // recordMembership binds the data directory to the cluster for good.
