@@ -177,6 +177,6 @@ func (d *detector) fights() []Fight {
 // forgetDeleted keeps a long watch from growing with the objects that come and go.
 func (d *detector) forgetDeleted(now time.Duration) {
 	maps.DeleteFunc(d.objects, func(_ key, o *object) bool {
-		return o.isDeleted() && now-o.deletedAt > deletedMemory && len(o.foldedFights()) == 0
+		return o.isDeleted() && now-o.existence.changedAt > deletedMemory && len(o.foldedFights()) == 0
 	})
 }

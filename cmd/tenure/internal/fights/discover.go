@@ -3,7 +3,6 @@ package fights
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -80,7 +79,7 @@ func (c Config) discover() (served []resource, err error) {
 	}
 	lists, err := client.ServerPreferredResources()
 	if partial, ok := errors.AsType[*discovery.ErrGroupDiscoveryFailed](err); ok {
-		for group := range maps.Keys(partial.Groups) {
+		for group := range partial.Groups {
 			c.Observer.Note(fmt.Sprintf("skipping the group %s, which does not answer", group))
 		}
 	} else if err != nil {

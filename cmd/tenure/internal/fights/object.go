@@ -18,7 +18,6 @@ type object struct {
 	values          []hash
 	trails          []trail // in the order of their ids
 	existence       *trail  // nil until it is first deleted
-	deletedAt       time.Duration
 }
 
 func (o *object) isDeleted() bool { return o.existence != nil && o.existence.recent[0] == absent }
@@ -89,7 +88,7 @@ func (o *object) delete(at time.Duration) {
 		o.existence = &trail{recent: [4]hash{exists}, dispute: &dispute{writers: []string{Unknown}}}
 	}
 	o.existence.add(change{field: field{value: absent}, at: at})
-	o.deletedAt, o.values = at, nil
+	o.values = nil
 }
 
 // recreate follows the return of a deleted object. With its old uid, it had only lost a label that the watch selects by.
