@@ -27,6 +27,7 @@ var (
 	ErrStaleToken      error = api.Errorf(api.ReasonStaleToken, "the token is no longer current; acquire the object again")
 	ErrLeaseEnded      error = api.Errorf(api.ReasonLeaseEnded, "the member's lease has ended; acquire the object again")
 	ErrAgentInUse      error = api.Errorf(api.ReasonAgentInUse, "the agent has live members or claims")
+	ErrSetMismatch     error = api.Errorf(api.ReasonSetMismatch, "the policy or the agent belongs to another set")
 	ErrNotFound        error = api.Errorf(api.ReasonNotFound, "not found")
 	ErrStoreFull       error = api.Errorf(api.ReasonStoreFull, "the store is full")
 	ErrRateLimited     error = api.Errorf(api.ReasonRateLimited, "the caller is too fast, or the server too busy; try again later")

@@ -2,6 +2,7 @@ package agentclient
 
 import (
 	"context"
+	"slices"
 	"sync/atomic"
 
 	"google.golang.org/grpc"
@@ -81,6 +82,20 @@ func newFieldIn(request any) string {
 		}
 		if r.GetAgent().GetRejoinGrace().AsDuration() != 0 {
 			return "agent.rejoinGrace"
+		}
+		if r.GetAgent().GetSet() != "" {
+			return "agent.set"
+		}
+	case *tenurev1.ApplyPoliciesRequest:
+		if slices.ContainsFunc(r.GetPolicies(), func(p *tenurev1.Policy) bool { return p.GetSet() != "" }) {
+			return "set"
+		}
+		if len(r.GetDeletions()) > 0 {
+			return "deletions"
+		}
+	case *tenurev1.ListPoliciesRequest:
+		if r.GetSet() != "" {
+			return "set"
 		}
 	}
 	return ""

@@ -56,13 +56,14 @@ func (c *Client) GetPolicy(ctx context.Context, name PolicyName) (*tenurev1.Poli
 type PolicyFilter struct {
 	Namespace string
 	Agent     string
+	Set       string // needs a store in format 2
 }
 
 // ListPolicies yields the policies that match, by namespace and name. An error ends the sequence.
 func (c *Client) ListPolicies(ctx context.Context, filter PolicyFilter) iter.Seq2[*tenurev1.Policy, error] {
 	return pages(func(token string) ([]*tenurev1.Policy, string, error) {
 		reply, err := read(ctx, c, c.policies.ListPolicies, &tenurev1.ListPoliciesRequest{
-			Namespace: filter.Namespace, Agent: filter.Agent, PageSize: api.MaxPageSize, PageToken: token,
+			Namespace: filter.Namespace, Agent: filter.Agent, Set: filter.Set, PageSize: api.MaxPageSize, PageToken: token,
 		})
 		return reply.GetPolicies(), reply.GetNextPageToken(), err
 	})

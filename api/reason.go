@@ -22,6 +22,7 @@ const (
 	ReasonModeMismatch     Reason = "MODE_MISMATCH"
 	ReasonPolicyOwned      Reason = "POLICY_OWNED"
 	ReasonAgentInUse       Reason = "AGENT_IN_USE"
+	ReasonSetMismatch      Reason = "SET_MISMATCH"
 	ReasonFormatTooOld     Reason = "FORMAT_TOO_OLD"
 	ReasonNotFound         Reason = "NOT_FOUND"
 	ReasonCursorExpired    Reason = "CURSOR_EXPIRED"
@@ -45,7 +46,7 @@ func (r Reason) Code() codes.Code {
 		return codes.Aborted
 	case ReasonMemberNameInUse:
 		return codes.AlreadyExists
-	case ReasonLeaseEnded, ReasonMemberPaused, ReasonModeMismatch, ReasonPolicyOwned, ReasonAgentInUse, ReasonFormatTooOld:
+	case ReasonLeaseEnded, ReasonMemberPaused, ReasonModeMismatch, ReasonPolicyOwned, ReasonAgentInUse, ReasonSetMismatch, ReasonFormatTooOld:
 		return codes.FailedPrecondition
 	case ReasonNotFound:
 		return codes.NotFound

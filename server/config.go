@@ -39,6 +39,8 @@ type Config struct {
 	AuthConfigFile string
 	// AllowedHosts are further names, such as "*.example.org", that HTTP is served under without AuthConfigFile.
 	AllowedHosts []string
+	// AuditLogFile gets a line of JSON for each operator's action, preemption and denied call. "-" is stdout, and empty is none.
+	AuditLogFile string
 
 	// DataDir holds the embedded etcd's data.
 	DataDir string
@@ -126,6 +128,13 @@ func (c Config) validateListen(flag, addr string) error {
 		return fmt.Errorf("%s %q is beyond loopback, where others could take claims or read tokens; give --tls-cert, --tls-key and --auth-config, or accept that with --insecure", flag, addr)
 	}
 	return nil
+}
+
+// onlyLoopback reports whether no other machine or container can reach the server.
+func (c Config) onlyLoopback() bool {
+	grpcHost, _, _ := net.SplitHostPort(c.GRPCListen) // Both addresses are valid.
+	httpHost, _, _ := net.SplitHostPort(c.HTTPListen)
+	return isLoopback(grpcHost) && isLoopback(httpHost)
 }
 
 func isLoopback(host string) bool {

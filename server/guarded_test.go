@@ -35,6 +35,8 @@ bindings:
   - {role: reporter, tokens: [reporter], clusters: [default]}
   - {role: agent, tokens: [agent], agents: [a], clusters: [default], namespaces: [prod, ""]}
   - {role: agent, tokens: [agent, rival], agents: [b], preempt: true}
+  - {role: editor, tokens: [editor], namespaces: [prod]}
+  - {role: editor, tokens: [bridge], namespaces: ["*"], clusters: [eu], agents: [a]}
 `
 
 func secretOf(holder string) string { return "the-secret-token-of-" + holder }
@@ -47,7 +49,7 @@ func guardedConfig(t *testing.T, ca authority) Config {
 	}
 	ca.install(t, cfg)
 	lines := []string{"tokens:"}
-	for _, holder := range []string{"operator", "reader", "reporter", "agent", "rival", "admin"} {
+	for _, holder := range []string{"operator", "reader", "reporter", "agent", "rival", "admin", "editor", "bridge"} {
 		write(t, filepath.Join(dir, holder), secretOf(holder)+"\n")
 		lines = append(lines, "  - {name: "+holder+", file: "+holder+"}")
 	}
@@ -86,6 +88,7 @@ func newGuarded(t *testing.T) guarded {
 	t.Cleanup(etcd.Close)
 	w := guarded{t: t, ca: newAuthority(t), log: &logBuffer{}}
 	w.cfg = guardedConfig(t, w.ca)
+	w.cfg.AuditLogFile = filepath.Join(t.TempDir(), "audit.log")
 	w.cfg.EtcdEndpoints = []string{etcd.Endpoint()}
 	w.cfg.Logger = slog.New(slog.NewTextHandler(w.log, &slog.HandlerOptions{Level: slog.LevelDebug}))
 	return w.replica()

@@ -15,6 +15,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
 
+	"github.com/tenure-cp/tenure/server/internal/audit"
 	"github.com/tenure-cp/tenure/server/internal/auth"
 	"github.com/tenure-cp/tenure/server/internal/gateway"
 	"github.com/tenure-cp/tenure/server/internal/reload"
@@ -25,6 +26,7 @@ var hostPattern = regexp.MustCompile(`^(\*|(\*\.)?[\w-]+(\.[\w-]+)*\.?)$`)
 // security is what guards both ports.
 type security struct {
 	gate   *auth.Gate
+	audit  *audit.Log                // nil without one
 	tls    *reload.Value[tls.Config] // nil without TLS
 	hosts  []string
 	logger *slog.Logger
@@ -59,7 +61,12 @@ func newSecurity(cfg Config) (s security, err error) {
 			return security{}, err
 		}
 	}
-	s.gate, err = auth.New(auth.Config{File: cfg.AuthConfigFile, ClientCertificates: cfg.TLSClientCAFile != "", Logger: cfg.Logger})
+	if cfg.AuditLogFile != "" {
+		if s.audit, err = audit.New(cfg.AuditLogFile, cfg.Logger); err != nil {
+			return security{}, err
+		}
+	}
+	s.gate, err = auth.New(auth.Config{File: cfg.AuthConfigFile, ClientCertificates: cfg.TLSClientCAFile != "", Logger: cfg.Logger, Audit: s.audit})
 	return s, err
 }
 

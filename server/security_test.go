@@ -36,6 +36,7 @@ func TestEachRoleMayCallOnlyItsMethods(t *testing.T) {
 		"reader":   read,
 		"reporter": read + "|Report|Forget",
 		"agent":    read + "|Register|Heartbeat|Deregister|Acquire|Release|Batch|UpdateClaim|Cancel|Transfer",
+		"editor":   read + "|ApplyPolicies|DeletePolicy|ActivatePolicy",
 		"operator": ".",
 	} {
 		v, may := w.as(holder), regexp.MustCompile("^("+allowed+")")

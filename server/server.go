@@ -146,7 +146,7 @@ func (s *Server) serve(ctx context.Context, st *store.Store, grpcListener, httpL
 
 	eng := engine.New(engine.Config{
 		Store: st, Logger: logger, Quotas: engine.Quotas{Claims: s.cfg.MaxClaimsPerAgent, Members: s.cfg.MaxMembersPerAgent},
-		DrainTimedOut: metrics.DrainTimedOut,
+		Observer: engine.Observer{DrainTimedOut: metrics.DrainTimedOut, Conflict: metrics.Conflict, Preempted: s.security.gate.LogPreemption},
 	})
 	reconciler := reconcile.New(reconcile.Config{
 		Store: st, Engine: eng, Logger: logger, HistoryRetention: s.cfg.HistoryRetention,
@@ -165,9 +165,10 @@ func (s *Server) serve(ctx context.Context, st *store.Store, grpcListener, httpL
 		metrics: metrics.Handler(), profiles: s.cfg.profiles(),
 	}
 
-	// The store outlives the rest, so that calls in flight can still commit.
+	// The store and the audit log outlive the rest, so that calls in flight can still commit.
 	storeCtx, stopStore := context.WithCancel(context.WithoutCancel(ctx))
 	group.Go(part(storeCtx, "store", st.Run))
+	group.Go(func() error { s.security.audit.Run(storeCtx); return nil })
 	group.Go(part(ctx, "engine", eng.Run))
 	group.Go(part(ctx, "reconciler", reconciler.Run))
 	group.Go(part(ctx, "reloader", s.security.run))
@@ -181,6 +182,10 @@ func (s *Server) serve(ctx context.Context, st *store.Store, grpcListener, httpL
 	if st.WaitReady(ctx) == nil {
 		health.update()
 		logger.Info("serving", "grpc", s.grpcAddr, "http", s.httpAddr)
+		if s.cfg.onlyLoopback() {
+			logger.Info("listening on loopback only, which nothing outside this machine or container can reach; " +
+				"to open it, give --grpc-listen :7420 --http-listen :7421, with --tls-cert, --tls-key and --auth-config, or else with --insecure")
+		}
 		close(s.ready)
 	}
 	<-ctx.Done()

@@ -58,7 +58,7 @@ func TestMetricsFollowTheServerAndAreDocumented(t *testing.T) {
 		`tenure_refusals_total{reason="CLAIM_HELD"} 3`, `tenure_refusals_total{reason="QUOTA_EXCEEDED"} 1`,
 		`tenure_commits_total{result="committed"} ([4-9]|\d\d+)`, `tenure_commit_group_size_count [1-9]\d*`,
 		`tenure_claims{state="HELD"} 2`, `tenure_claims{state="FREE"} 0`, `tenure_members{health="READY"} 2`,
-		`tenure_open_watches 1`, `tenure_ready 1`, `tenure_mirror_lag_revisions 0`, `tenure_drains_timed_out_total 0`,
+		`tenure_conflicts_total 3`, `tenure_open_watches 1`, `tenure_ready 1`, `tenure_mirror_lag_revisions 0`, `tenure_drains_timed_out_total 0`,
 		`tenure_store_used_bytes [1-9].*`, `tenure_store_quota_bytes 8.589934592e\+09`)
 	if strings.Contains(page, "secret") {
 		t.Errorf("a caller's text is in a label:\n%s", page)
@@ -77,8 +77,16 @@ func TestMetricsFollowTheServerAndAreDocumented(t *testing.T) {
 	must(claims.Acquire(ctx, &tenurev1.AcquireRequest{MemberUid: slow, Object: object}))(t)
 	_, _ = claims.Acquire(ctx, &tenurev1.AcquireRequest{MemberUid: rival, Object: object, Preempt: true, Priority: 1})
 	beat := func() { must(members.Heartbeat(ctx, &tenurev1.HeartbeatRequest{MemberUid: slow}))(t) }
-	awaitMetrics(t, s, beat, `tenure_claims{state="DRAINING"} 1`)
-	awaitMetrics(t, s, beat, `tenure_drains_timed_out_total 1`, `tenure_claims{state="HELD"} 3`)
+	awaitMetrics(t, s, beat, `tenure_claims{state="DRAINING"} 1`, `tenure_oldest_drain_seconds [12]`)
+	awaitMetrics(t, s, beat, `tenure_drains_timed_out_total 1`, `tenure_claims{state="HELD"} 3`, `tenure_oldest_drain_seconds 0`)
+
+	report := &tenurev1.ReportObjectsRequest{Objects: []*tenurev1.ReportObjectsRequest_Item{{Object: &tenurev1.Object{Kind: "Pod", Name: "stray"}}}}
+	must(tenurev1.NewObjectServiceClient(conn).ReportObjects(ctx, report))(t)
+	must(claims.Acquire(ctx, &tenurev1.AcquireRequest{MemberUid: slow, Object: &tenurev1.Object{Kind: "Pod", Name: "kept"}, Sticky: true}))(t)
+	must(members.Deregister(ctx, &tenurev1.DeregisterRequest{MemberUid: slow}))(t)
+	if page := awaitMetrics(t, s, func() {}, `tenure_unowned_objects 1`, `tenure_stranded_claims{agent="slow"} 1`); strings.Contains(page, "secret") {
+		t.Errorf("an agent with a live member is named:\n%s", page)
+	}
 }
 
 type collector struct {

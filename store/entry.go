@@ -112,6 +112,9 @@ func (e *Entry) DrainOverdue(now time.Time) bool {
 	return e.Summary().Draining && !now.Before(e.clock.due)
 }
 
+// DrainAge returns for how long this replica has seen a draining record drain.
+func (e *Entry) DrainAge(now time.Time) time.Duration { return e.clock.timeout - e.clock.due.Sub(now) }
+
 // ReservationOverdue reports whether the record has been stored as reserved for longer than it may.
 func (e *Entry) ReservationOverdue(now time.Time) bool {
 	return e.reservationRuns() && !now.Before(e.clock.due)

@@ -40,6 +40,11 @@ func TestNewFieldsAreRefusedInFormat1(t *testing.T) {
 	for _, watchErr = range client.WatchClaims(ctx, agentclient.ClaimFilter{Aspect: "dns"}) {
 		break
 	}
+	var listErr error
+	for _, listErr = range client.ListPolicies(ctx, agentclient.PolicyFilter{Set: "s"}) {
+		break
+	}
+	inSet := []*tenurev1.Policy{{Name: "p", Agent: "a", Set: new("s"), Selectors: []*tenurev1.Selector{{Kind: "Job"}}}}
 	minute := durationpb.New(time.Minute)
 	for what, err := range map[string]error{
 		"an aspect in a batch": batch[0].Err,
@@ -54,6 +59,12 @@ func TestNewFieldsAreRefusedInFormat1(t *testing.T) {
 		"a weight":             claim.Update(ctx, agentclient.Update{Weight: new(int32(2))}),
 		"a delay":              errOf(client.ApplyAgent(ctx, &tenurev1.Agent{Name: "a", RebalanceDelay: minute}, agentclient.ApplyOptions{})),
 		"a grace":              errOf(client.ApplyAgent(ctx, &tenurev1.Agent{Name: "a", RejoinGrace: minute}, agentclient.ApplyOptions{})),
+		"a set of agents":      errOf(client.ApplyAgent(ctx, &tenurev1.Agent{Name: "a", Set: new("s")}, agentclient.ApplyOptions{})),
+		"a set of policies":    errOf(client.ApplyPolicies(ctx, inSet, agentclient.ApplyOptions{})),
+		"a set in a list":      listErr,
+		"a deletion": errOf(tenurev1.NewPolicyServiceClient(client.Conn()).ApplyPolicies(ctx, &tenurev1.ApplyPoliciesRequest{
+			Deletions: []*tenurev1.ApplyPoliciesRequest_Deletion{{Name: "p"}},
+		})),
 	} {
 		if !errors.Is(err, agentclient.ErrFormatTooOld) {
 			t.Errorf("%s got %v", what, err)
@@ -67,7 +78,8 @@ func TestNewFieldsAreRefusedInFormat1(t *testing.T) {
 	wantReason(t, errOf(c.UpdateClaim(ctx, &tenurev1.UpdateClaimRequest{MemberUid: uid, Object: web.Proto(), Token: 1, Weight: new(int32(2))})), api.ReasonFormatTooOld)
 	wantReason(t, errOf(c.Acquire(ctx, &tenurev1.AcquireRequest{MemberUid: uid, Object: object("x"), Slots: 3})), api.ReasonFormatTooOld)
 	wantReason(t, errOf(c.Acquire(ctx, &tenurev1.AcquireRequest{MemberUid: uid, Object: object("x"), ReserveFor: minute})), api.ReasonFormatTooOld)
-	for _, agent := range []*tenurev1.Agent{{Name: "b", RebalanceDelay: minute}, {Name: "b", RejoinGrace: minute}} {
+	wantReason(t, errOf(c.ApplyPolicies(ctx, &tenurev1.ApplyPoliciesRequest{Policies: inSet})), api.ReasonFormatTooOld)
+	for _, agent := range []*tenurev1.Agent{{Name: "b", RebalanceDelay: minute}, {Name: "b", RejoinGrace: minute}, {Name: "b", Set: new("s")}} {
 		wantReason(t, errOf(c.ApplyAgent(ctx, &tenurev1.ApplyAgentRequest{Agent: agent})), api.ReasonFormatTooOld)
 	}
 }

@@ -109,7 +109,9 @@ type Agent struct {
 	RebalanceDelay *durationpb.Duration `protobuf:"bytes,11,opt,name=rebalance_delay,json=rebalanceDelay,proto3,oneof" json:"rebalance_delay,omitempty"`
 	// In a SHARDED agent, how long the share of a member that leaves stays RESERVED, in case its
 	// name returns or a member with no share joins. The default is 0, and the limit 24h.
-	RejoinGrace   *durationpb.Duration `protobuf:"bytes,12,opt,name=rejoin_grace,json=rejoinGrace,proto3,oneof" json:"rejoin_grace,omitempty"`
+	RejoinGrace *durationpb.Duration `protobuf:"bytes,12,opt,name=rejoin_grace,json=rejoinGrace,proto3,oneof" json:"rejoin_grace,omitempty"`
+	// The set that it belongs to, as for a policy.
+	Set           *string `protobuf:"bytes,13,opt,name=set,proto3,oneof" json:"set,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -228,10 +230,17 @@ func (x *Agent) GetRejoinGrace() *durationpb.Duration {
 	return nil
 }
 
+func (x *Agent) GetSet() string {
+	if x != nil && x.Set != nil {
+		return *x.Set
+	}
+	return ""
+}
+
 // ApplyAgentRequest carries the settings.
 type ApplyAgentRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The agent. A setting that is unset takes its default, except that an unset mode stays.
+	// The agent. A setting that is unset takes its default, except that an unset mode or set stays.
 	Agent *Agent `protobuf:"bytes,1,opt,name=agent,proto3" json:"agent,omitempty"`
 	// Check the request and return the result, but store nothing.
 	ValidateOnly  bool `protobuf:"varint,2,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
@@ -975,7 +984,7 @@ var File_tenure_v1_agent_proto protoreflect.FileDescriptor
 
 const file_tenure_v1_agent_proto_rawDesc = "" +
 	"\n" +
-	"\x15tenure/v1/agent.proto\x12\ttenure.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xda\a\n" +
+	"\x15tenure/v1/agent.proto\x12\ttenure.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf9\a\n" +
 	"\x05Agent\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04etag\x18\x02 \x01(\tR\x04etag\x12;\n" +
@@ -992,7 +1001,8 @@ const file_tenure_v1_agent_proto_rawDesc = "" +
 	"\x06freeze\x18\n" +
 	" \x01(\v2\x17.tenure.v1.Agent.FreezeR\x06freeze\x12G\n" +
 	"\x0frebalance_delay\x18\v \x01(\v2\x19.google.protobuf.DurationH\x00R\x0erebalanceDelay\x88\x01\x01\x12A\n" +
-	"\frejoin_grace\x18\f \x01(\v2\x19.google.protobuf.DurationH\x01R\vrejoinGrace\x88\x01\x01\x1ai\n" +
+	"\frejoin_grace\x18\f \x01(\v2\x19.google.protobuf.DurationH\x01R\vrejoinGrace\x88\x01\x01\x12\x15\n" +
+	"\x03set\x18\r \x01(\tH\x02R\x03set\x88\x01\x01\x1ai\n" +
 	"\tCondition\x12\x12\n" +
 	"\x04type\x18\x01 \x01(\tR\x04type\x12\x16\n" +
 	"\x06status\x18\x02 \x01(\tR\x06status\x12\x16\n" +
@@ -1010,7 +1020,8 @@ const file_tenure_v1_agent_proto_rawDesc = "" +
 	"\rSINGLE_ACTIVE\x10\x02\x12\v\n" +
 	"\aSHARDED\x10\x03B\x12\n" +
 	"\x10_rebalance_delayB\x0f\n" +
-	"\r_rejoin_grace\"`\n" +
+	"\r_rejoin_graceB\x06\n" +
+	"\x04_set\"`\n" +
 	"\x11ApplyAgentRequest\x12&\n" +
 	"\x05agent\x18\x01 \x01(\v2\x10.tenure.v1.AgentR\x05agent\x12#\n" +
 	"\rvalidate_only\x18\x02 \x01(\bR\fvalidateOnly\"<\n" +

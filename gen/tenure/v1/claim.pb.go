@@ -242,8 +242,12 @@ type Claim struct {
 	ReserveFor *durationpb.Duration `protobuf:"bytes,25,opt,name=reserve_for,json=reserveFor,proto3" json:"reserve_for,omitempty"`
 	// About when that runs out, while it is RESERVED. It is for display, like drain_deadline.
 	ReservationDeadline *timestamppb.Timestamp `protobuf:"bytes,26,opt,name=reservation_deadline,json=reservationDeadline,proto3" json:"reservation_deadline,omitempty"`
-	unknownFields       protoimpl.UnknownFields
-	sizeCache           protoimpl.SizeCache
+	// When its drain began, by the server's clock.
+	DrainStartTime *timestamppb.Timestamp `protobuf:"bytes,27,opt,name=drain_start_time,json=drainStartTime,proto3" json:"drain_start_time,omitempty"`
+	// The operator who asked for the transfer or the revocation that it is draining for, if one did.
+	DrainActor    *string `protobuf:"bytes,28,opt,name=drain_actor,json=drainActor,proto3,oneof" json:"drain_actor,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Claim) Reset() {
@@ -458,6 +462,20 @@ func (x *Claim) GetReservationDeadline() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *Claim) GetDrainStartTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.DrainStartTime
+	}
+	return nil
+}
+
+func (x *Claim) GetDrainActor() string {
+	if x != nil && x.DrainActor != nil {
+		return *x.DrainActor
+	}
+	return ""
+}
+
 // Conflict counts the refusals of one agent on one object. Counts are approximate,
 // show within a few seconds, and expire an hour after the last refusal.
 type Conflict struct {
@@ -561,7 +579,7 @@ type Claim_Change struct {
 	Agent string `protobuf:"bytes,3,opt,name=agent,proto3" json:"agent,omitempty"`
 	// The member that gained the hold or, if none did, the one that let go.
 	MemberName string `protobuf:"bytes,4,opt,name=member_name,json=memberName,proto3" json:"member_name,omitempty"`
-	// The operator who asked for it, if one did.
+	// Who asked for a transfer or a revocation: an operator's identity, or "member:AGENT/NAME" for the holder.
 	Actor         string `protobuf:"bytes,5,opt,name=actor,proto3" json:"actor,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -773,7 +791,7 @@ var File_tenure_v1_claim_proto protoreflect.FileDescriptor
 
 const file_tenure_v1_claim_proto_rawDesc = "" +
 	"\n" +
-	"\x15tenure/v1/claim.proto\x12\ttenure.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16tenure/v1/object.proto\x1a\x16tenure/v1/policy.proto\"\xde\x0e\n" +
+	"\x15tenure/v1/claim.proto\x12\ttenure.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16tenure/v1/object.proto\x1a\x16tenure/v1/policy.proto\"\xda\x0f\n" +
 	"\x05Claim\x12)\n" +
 	"\x06object\x18\x01 \x01(\v2\x11.tenure.v1.ObjectR\x06object\x12,\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x16.tenure.v1.Claim.StateR\x05state\x12/\n" +
@@ -805,7 +823,10 @@ const file_tenure_v1_claim_proto_rawDesc = "" +
 	"slotsTaken\x88\x01\x01\x12:\n" +
 	"\vreserve_for\x18\x19 \x01(\v2\x19.google.protobuf.DurationR\n" +
 	"reserveFor\x12M\n" +
-	"\x14reservation_deadline\x18\x1a \x01(\v2\x1a.google.protobuf.TimestampR\x13reservationDeadline\x1a\xb6\x01\n" +
+	"\x14reservation_deadline\x18\x1a \x01(\v2\x1a.google.protobuf.TimestampR\x13reservationDeadline\x12D\n" +
+	"\x10drain_start_time\x18\x1b \x01(\v2\x1a.google.protobuf.TimestampR\x0edrainStartTime\x12$\n" +
+	"\vdrain_actor\x18\x1c \x01(\tH\x06R\n" +
+	"drainActor\x88\x01\x01\x1a\xb6\x01\n" +
 	"\x06Change\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12/\n" +
 	"\x06reason\x18\x02 \x01(\x0e2\x17.tenure.v1.Claim.ReasonR\x06reason\x12\x14\n" +
@@ -856,7 +877,8 @@ const file_tenure_v1_claim_proto_rawDesc = "" +
 	"_shard_keyB\t\n" +
 	"\a_weightB\x0f\n" +
 	"\r_waiter_countB\x0e\n" +
-	"\f_slots_taken\"\xd7\x01\n" +
+	"\f_slots_takenB\x0e\n" +
+	"\f_drain_actor\"\xd7\x01\n" +
 	"\bConflict\x12)\n" +
 	"\x06object\x18\x01 \x01(\v2\x11.tenure.v1.ObjectR\x06object\x12\x14\n" +
 	"\x05owner\x18\x02 \x01(\tR\x05owner\x12#\n" +
@@ -905,15 +927,16 @@ var file_tenure_v1_claim_proto_depIdxs = []int32{
 	6,  // 8: tenure.v1.Claim.waiters:type_name -> tenure.v1.Claim.Waiter
 	11, // 9: tenure.v1.Claim.reserve_for:type_name -> google.protobuf.Duration
 	9,  // 10: tenure.v1.Claim.reservation_deadline:type_name -> google.protobuf.Timestamp
-	7,  // 11: tenure.v1.Conflict.object:type_name -> tenure.v1.Object
-	9,  // 12: tenure.v1.Conflict.last_time:type_name -> google.protobuf.Timestamp
-	9,  // 13: tenure.v1.Claim.Change.time:type_name -> google.protobuf.Timestamp
-	1,  // 14: tenure.v1.Claim.Change.reason:type_name -> tenure.v1.Claim.Reason
-	15, // [15:15] is the sub-list for method output_type
-	15, // [15:15] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	9,  // 11: tenure.v1.Claim.drain_start_time:type_name -> google.protobuf.Timestamp
+	7,  // 12: tenure.v1.Conflict.object:type_name -> tenure.v1.Object
+	9,  // 13: tenure.v1.Conflict.last_time:type_name -> google.protobuf.Timestamp
+	9,  // 14: tenure.v1.Claim.Change.time:type_name -> google.protobuf.Timestamp
+	1,  // 15: tenure.v1.Claim.Change.reason:type_name -> tenure.v1.Claim.Reason
+	16, // [16:16] is the sub-list for method output_type
+	16, // [16:16] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_tenure_v1_claim_proto_init() }

@@ -1889,9 +1889,11 @@ type ListConflictsRequest struct {
 	// Only conflicts over this object.
 	Object *Object `protobuf:"bytes,4,opt,name=object,proto3" json:"object,omitempty"`
 	// Include conflicts over aspects. Those over an aspect that object names are listed either way.
-	WithAspects   bool `protobuf:"varint,5,opt,name=with_aspects,json=withAspects,proto3" json:"with_aspects,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	WithAspects bool `protobuf:"varint,5,opt,name=with_aspects,json=withAspects,proto3" json:"with_aspects,omitempty"`
+	// List those with the most refusals first. One whose count changes between two pages may be missed or repeated.
+	MostFrequentFirst bool `protobuf:"varint,6,opt,name=most_frequent_first,json=mostFrequentFirst,proto3" json:"most_frequent_first,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *ListConflictsRequest) Reset() {
@@ -1959,10 +1961,17 @@ func (x *ListConflictsRequest) GetWithAspects() bool {
 	return false
 }
 
+func (x *ListConflictsRequest) GetMostFrequentFirst() bool {
+	if x != nil {
+		return x.MostFrequentFirst
+	}
+	return false
+}
+
 // ListConflictsResponse is one page of conflicts.
 type ListConflictsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The conflicts, by object.
+	// The conflicts, by object unless the request asks for another order.
 	Conflicts []*Conflict `protobuf:"bytes,1,rep,name=conflicts,proto3" json:"conflicts,omitempty"`
 	// Asks for the next page. Empty on the last one.
 	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
@@ -2626,14 +2635,15 @@ const file_tenure_v1_claim_service_proto_rawDesc = "" +
 	"\x04Type\x12\x14\n" +
 	"\x10TYPE_UNSPECIFIED\x10\x00\x12\v\n" +
 	"\aCHANGED\x10\x01\x12\v\n" +
-	"\aREMOVED\x10\x02\"\xb6\x01\n" +
+	"\aREMOVED\x10\x02\"\xe6\x01\n" +
 	"\x14ListConflictsRequest\x12\x14\n" +
 	"\x05agent\x18\x01 \x01(\tR\x05agent\x12\x1b\n" +
 	"\tpage_size\x18\x02 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
 	"page_token\x18\x03 \x01(\tR\tpageToken\x12)\n" +
 	"\x06object\x18\x04 \x01(\v2\x11.tenure.v1.ObjectR\x06object\x12!\n" +
-	"\fwith_aspects\x18\x05 \x01(\bR\vwithAspects\"r\n" +
+	"\fwith_aspects\x18\x05 \x01(\bR\vwithAspects\x12.\n" +
+	"\x13most_frequent_first\x18\x06 \x01(\bR\x11mostFrequentFirst\"r\n" +
 	"\x15ListConflictsResponse\x121\n" +
 	"\tconflicts\x18\x01 \x03(\v2\x13.tenure.v1.ConflictR\tconflicts\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken2\xe2\a\n" +

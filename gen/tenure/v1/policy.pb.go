@@ -214,7 +214,10 @@ type Policy struct {
 	// How far it has got. Output only.
 	Status *Policy_Status `protobuf:"bytes,11,opt,name=status,proto3" json:"status,omitempty"`
 	// When it was created. Output only.
-	CreateTime    *timestamppb.Timestamp `protobuf:"bytes,12,opt,name=create_time,json=createTime,proto3" json:"create_time,omitempty"`
+	CreateTime *timestamppb.Timestamp `protobuf:"bytes,12,opt,name=create_time,json=createTime,proto3" json:"create_time,omitempty"`
+	// The set that it belongs to, such as a folder in Git. An apply that names another set gets SET_MISMATCH.
+	// One that leaves this unset keeps the policy in its set, and one that gives the empty text takes it out.
+	Set           *string `protobuf:"bytes,13,opt,name=set,proto3,oneof" json:"set,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -331,6 +334,13 @@ func (x *Policy) GetCreateTime() *timestamppb.Timestamp {
 		return x.CreateTime
 	}
 	return nil
+}
+
+func (x *Policy) GetSet() string {
+	if x != nil && x.Set != nil {
+		return *x.Set
+	}
+	return ""
 }
 
 // Selector matches reported objects of one kind.
@@ -615,7 +625,7 @@ const file_tenure_v1_policy_proto_rawDesc = "" +
 	"\n" +
 	"PolicyName\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
-	"\x04name\x18\x02 \x01(\tR\x04name\"\xf4\x05\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\"\x93\x06\n" +
 	"\x06Policy\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
@@ -636,7 +646,8 @@ const file_tenure_v1_policy_proto_rawDesc = "" +
 	"generation\x120\n" +
 	"\x06status\x18\v \x01(\v2\x18.tenure.v1.Policy.StatusR\x06status\x12;\n" +
 	"\vcreate_time\x18\f \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"createTime\x1ai\n" +
+	"createTime\x12\x15\n" +
+	"\x03set\x18\r \x01(\tH\x00R\x03set\x88\x01\x01\x1ai\n" +
 	"\x06Status\x12/\n" +
 	"\x13observed_generation\x18\x01 \x01(\x03R\x12observedGeneration\x12\x14\n" +
 	"\x05owned\x18\x02 \x01(\x03R\x05owned\x12\x18\n" +
@@ -652,7 +663,8 @@ const file_tenure_v1_policy_proto_rawDesc = "" +
 	"\x16ACTIVATION_UNSPECIFIED\x10\x00\x12\r\n" +
 	"\tIMMEDIATE\x10\x01\x12\b\n" +
 	"\x04LAZY\x10\x02\x12\x14\n" +
-	"\x10LAZY_AFTER_FIRST\x10\x03\"\xc1\x01\n" +
+	"\x10LAZY_AFTER_FIRST\x10\x03B\x06\n" +
+	"\x04_set\"\xc1\x01\n" +
 	"\bSelector\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x14\n" +
 	"\x05group\x18\x02 \x01(\tR\x05group\x12\x12\n" +
@@ -720,6 +732,7 @@ func file_tenure_v1_policy_proto_init() {
 	if File_tenure_v1_policy_proto != nil {
 		return
 	}
+	file_tenure_v1_policy_proto_msgTypes[1].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

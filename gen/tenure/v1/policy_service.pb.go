@@ -89,10 +89,14 @@ func (x *ObjectChange) GetAfter() *ObjectChange_Ownership {
 // ApplyPoliciesRequest carries the policies.
 type ApplyPoliciesRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// At most 100 policies, and 1 MiB as stored. Each replaces all that was applied under its name.
+	// At most 100 with the deletions, and 1 MiB as stored. Each replaces all that was applied under its name.
 	Policies []*Policy `protobuf:"bytes,1,rep,name=policies,proto3" json:"policies,omitempty"`
 	// Check the request and return what it would change, but store nothing.
-	ValidateOnly  bool `protobuf:"varint,2,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
+	ValidateOnly bool `protobuf:"varint,2,opt,name=validate_only,json=validateOnly,proto3" json:"validate_only,omitempty"`
+	// The policies to delete in the same step. A server that reports no store format of 2 or more may ignore them.
+	Deletions []*ApplyPoliciesRequest_Deletion `protobuf:"bytes,3,rep,name=deletions,proto3" json:"deletions,omitempty"`
+	// Give SET_MISMATCH for a policy that names a set, if the stored one is in none. Otherwise that one joins the set.
+	NoAdoption    bool `protobuf:"varint,4,opt,name=no_adoption,json=noAdoption,proto3" json:"no_adoption,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -137,6 +141,20 @@ func (x *ApplyPoliciesRequest) GetPolicies() []*Policy {
 func (x *ApplyPoliciesRequest) GetValidateOnly() bool {
 	if x != nil {
 		return x.ValidateOnly
+	}
+	return false
+}
+
+func (x *ApplyPoliciesRequest) GetDeletions() []*ApplyPoliciesRequest_Deletion {
+	if x != nil {
+		return x.Deletions
+	}
+	return nil
+}
+
+func (x *ApplyPoliciesRequest) GetNoAdoption() bool {
+	if x != nil {
+		return x.NoAdoption
 	}
 	return false
 }
@@ -591,7 +609,9 @@ type ListPoliciesRequest struct {
 	// The most policies to return: 100 by default, and never more than 1,000.
 	PageSize int32 `protobuf:"varint,3,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
 	// The next_page_token of the page before, with the same filters.
-	PageToken     string `protobuf:"bytes,4,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	PageToken string `protobuf:"bytes,4,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// Only policies in this set.
+	Set           string `protobuf:"bytes,5,opt,name=set,proto3" json:"set,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -650,6 +670,13 @@ func (x *ListPoliciesRequest) GetPageSize() int32 {
 func (x *ListPoliciesRequest) GetPageToken() string {
 	if x != nil {
 		return x.PageToken
+	}
+	return ""
+}
+
+func (x *ListPoliciesRequest) GetSet() string {
+	if x != nil {
+		return x.Set
 	}
 	return ""
 }
@@ -773,6 +800,70 @@ func (x *ObjectChange_Ownership) GetConfig() *structpb.Struct {
 	return nil
 }
 
+// Deletion names a policy to delete, which must exist.
+type ApplyPoliciesRequest_Deletion struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its namespace, if it has one.
+	Namespace string `protobuf:"bytes,1,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	// Its name.
+	Name string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	// If given, the call gets ETAG_MISMATCH unless it is the policy's etag.
+	Etag          string `protobuf:"bytes,3,opt,name=etag,proto3" json:"etag,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ApplyPoliciesRequest_Deletion) Reset() {
+	*x = ApplyPoliciesRequest_Deletion{}
+	mi := &file_tenure_v1_policy_service_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ApplyPoliciesRequest_Deletion) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ApplyPoliciesRequest_Deletion) ProtoMessage() {}
+
+func (x *ApplyPoliciesRequest_Deletion) ProtoReflect() protoreflect.Message {
+	mi := &file_tenure_v1_policy_service_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ApplyPoliciesRequest_Deletion.ProtoReflect.Descriptor instead.
+func (*ApplyPoliciesRequest_Deletion) Descriptor() ([]byte, []int) {
+	return file_tenure_v1_policy_service_proto_rawDescGZIP(), []int{1, 0}
+}
+
+func (x *ApplyPoliciesRequest_Deletion) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
+}
+
+func (x *ApplyPoliciesRequest_Deletion) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *ApplyPoliciesRequest_Deletion) GetEtag() string {
+	if x != nil {
+		return x.Etag
+	}
+	return ""
+}
+
 var File_tenure_v1_policy_service_proto protoreflect.FileDescriptor
 
 const file_tenure_v1_policy_service_proto_rawDesc = "" +
@@ -785,10 +876,17 @@ const file_tenure_v1_policy_service_proto_rawDesc = "" +
 	"\tOwnership\x12\x14\n" +
 	"\x05agent\x18\x01 \x01(\tR\x05agent\x12-\n" +
 	"\x06policy\x18\x02 \x01(\v2\x15.tenure.v1.PolicyNameR\x06policy\x12/\n" +
-	"\x06config\x18\x03 \x01(\v2\x17.google.protobuf.StructR\x06config\"j\n" +
+	"\x06config\x18\x03 \x01(\v2\x17.google.protobuf.StructR\x06config\"\xa5\x02\n" +
 	"\x14ApplyPoliciesRequest\x12-\n" +
 	"\bpolicies\x18\x01 \x03(\v2\x11.tenure.v1.PolicyR\bpolicies\x12#\n" +
-	"\rvalidate_only\x18\x02 \x01(\bR\fvalidateOnly\"\xb6\x01\n" +
+	"\rvalidate_only\x18\x02 \x01(\bR\fvalidateOnly\x12F\n" +
+	"\tdeletions\x18\x03 \x03(\v2(.tenure.v1.ApplyPoliciesRequest.DeletionR\tdeletions\x12\x1f\n" +
+	"\vno_adoption\x18\x04 \x01(\bR\n" +
+	"noAdoption\x1aP\n" +
+	"\bDeletion\x12\x1c\n" +
+	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
+	"\x04etag\x18\x03 \x01(\tR\x04etag\"\xb6\x01\n" +
 	"\x15ApplyPoliciesResponse\x12-\n" +
 	"\bpolicies\x18\x01 \x03(\v2\x11.tenure.v1.PolicyR\bpolicies\x121\n" +
 	"\achanges\x18\x02 \x03(\v2\x17.tenure.v1.ObjectChangeR\achanges\x12!\n" +
@@ -816,13 +914,14 @@ const file_tenure_v1_policy_service_proto_rawDesc = "" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\">\n" +
 	"\x11GetPolicyResponse\x12)\n" +
-	"\x06policy\x18\x01 \x01(\v2\x11.tenure.v1.PolicyR\x06policy\"\x85\x01\n" +
+	"\x06policy\x18\x01 \x01(\v2\x11.tenure.v1.PolicyR\x06policy\"\x97\x01\n" +
 	"\x13ListPoliciesRequest\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x14\n" +
 	"\x05agent\x18\x02 \x01(\tR\x05agent\x12\x1b\n" +
 	"\tpage_size\x18\x03 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
-	"page_token\x18\x04 \x01(\tR\tpageToken\"m\n" +
+	"page_token\x18\x04 \x01(\tR\tpageToken\x12\x10\n" +
+	"\x03set\x18\x05 \x01(\tR\x03set\"m\n" +
 	"\x14ListPoliciesResponse\x12-\n" +
 	"\bpolicies\x18\x01 \x03(\v2\x11.tenure.v1.PolicyR\bpolicies\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken2\xa4\x03\n" +
@@ -845,52 +944,54 @@ func file_tenure_v1_policy_service_proto_rawDescGZIP() []byte {
 	return file_tenure_v1_policy_service_proto_rawDescData
 }
 
-var file_tenure_v1_policy_service_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_tenure_v1_policy_service_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_tenure_v1_policy_service_proto_goTypes = []any{
-	(*ObjectChange)(nil),           // 0: tenure.v1.ObjectChange
-	(*ApplyPoliciesRequest)(nil),   // 1: tenure.v1.ApplyPoliciesRequest
-	(*ApplyPoliciesResponse)(nil),  // 2: tenure.v1.ApplyPoliciesResponse
-	(*DeletePolicyRequest)(nil),    // 3: tenure.v1.DeletePolicyRequest
-	(*DeletePolicyResponse)(nil),   // 4: tenure.v1.DeletePolicyResponse
-	(*ActivatePolicyRequest)(nil),  // 5: tenure.v1.ActivatePolicyRequest
-	(*ActivatePolicyResponse)(nil), // 6: tenure.v1.ActivatePolicyResponse
-	(*GetPolicyRequest)(nil),       // 7: tenure.v1.GetPolicyRequest
-	(*GetPolicyResponse)(nil),      // 8: tenure.v1.GetPolicyResponse
-	(*ListPoliciesRequest)(nil),    // 9: tenure.v1.ListPoliciesRequest
-	(*ListPoliciesResponse)(nil),   // 10: tenure.v1.ListPoliciesResponse
-	(*ObjectChange_Ownership)(nil), // 11: tenure.v1.ObjectChange.Ownership
-	(*Object)(nil),                 // 12: tenure.v1.Object
-	(*Policy)(nil),                 // 13: tenure.v1.Policy
-	(*PolicyName)(nil),             // 14: tenure.v1.PolicyName
-	(*structpb.Struct)(nil),        // 15: google.protobuf.Struct
+	(*ObjectChange)(nil),                  // 0: tenure.v1.ObjectChange
+	(*ApplyPoliciesRequest)(nil),          // 1: tenure.v1.ApplyPoliciesRequest
+	(*ApplyPoliciesResponse)(nil),         // 2: tenure.v1.ApplyPoliciesResponse
+	(*DeletePolicyRequest)(nil),           // 3: tenure.v1.DeletePolicyRequest
+	(*DeletePolicyResponse)(nil),          // 4: tenure.v1.DeletePolicyResponse
+	(*ActivatePolicyRequest)(nil),         // 5: tenure.v1.ActivatePolicyRequest
+	(*ActivatePolicyResponse)(nil),        // 6: tenure.v1.ActivatePolicyResponse
+	(*GetPolicyRequest)(nil),              // 7: tenure.v1.GetPolicyRequest
+	(*GetPolicyResponse)(nil),             // 8: tenure.v1.GetPolicyResponse
+	(*ListPoliciesRequest)(nil),           // 9: tenure.v1.ListPoliciesRequest
+	(*ListPoliciesResponse)(nil),          // 10: tenure.v1.ListPoliciesResponse
+	(*ObjectChange_Ownership)(nil),        // 11: tenure.v1.ObjectChange.Ownership
+	(*ApplyPoliciesRequest_Deletion)(nil), // 12: tenure.v1.ApplyPoliciesRequest.Deletion
+	(*Object)(nil),                        // 13: tenure.v1.Object
+	(*Policy)(nil),                        // 14: tenure.v1.Policy
+	(*PolicyName)(nil),                    // 15: tenure.v1.PolicyName
+	(*structpb.Struct)(nil),               // 16: google.protobuf.Struct
 }
 var file_tenure_v1_policy_service_proto_depIdxs = []int32{
-	12, // 0: tenure.v1.ObjectChange.object:type_name -> tenure.v1.Object
+	13, // 0: tenure.v1.ObjectChange.object:type_name -> tenure.v1.Object
 	11, // 1: tenure.v1.ObjectChange.before:type_name -> tenure.v1.ObjectChange.Ownership
 	11, // 2: tenure.v1.ObjectChange.after:type_name -> tenure.v1.ObjectChange.Ownership
-	13, // 3: tenure.v1.ApplyPoliciesRequest.policies:type_name -> tenure.v1.Policy
-	13, // 4: tenure.v1.ApplyPoliciesResponse.policies:type_name -> tenure.v1.Policy
-	0,  // 5: tenure.v1.ApplyPoliciesResponse.changes:type_name -> tenure.v1.ObjectChange
-	0,  // 6: tenure.v1.DeletePolicyResponse.changes:type_name -> tenure.v1.ObjectChange
-	13, // 7: tenure.v1.GetPolicyResponse.policy:type_name -> tenure.v1.Policy
-	13, // 8: tenure.v1.ListPoliciesResponse.policies:type_name -> tenure.v1.Policy
-	14, // 9: tenure.v1.ObjectChange.Ownership.policy:type_name -> tenure.v1.PolicyName
-	15, // 10: tenure.v1.ObjectChange.Ownership.config:type_name -> google.protobuf.Struct
-	1,  // 11: tenure.v1.PolicyService.ApplyPolicies:input_type -> tenure.v1.ApplyPoliciesRequest
-	3,  // 12: tenure.v1.PolicyService.DeletePolicy:input_type -> tenure.v1.DeletePolicyRequest
-	5,  // 13: tenure.v1.PolicyService.ActivatePolicy:input_type -> tenure.v1.ActivatePolicyRequest
-	7,  // 14: tenure.v1.PolicyService.GetPolicy:input_type -> tenure.v1.GetPolicyRequest
-	9,  // 15: tenure.v1.PolicyService.ListPolicies:input_type -> tenure.v1.ListPoliciesRequest
-	2,  // 16: tenure.v1.PolicyService.ApplyPolicies:output_type -> tenure.v1.ApplyPoliciesResponse
-	4,  // 17: tenure.v1.PolicyService.DeletePolicy:output_type -> tenure.v1.DeletePolicyResponse
-	6,  // 18: tenure.v1.PolicyService.ActivatePolicy:output_type -> tenure.v1.ActivatePolicyResponse
-	8,  // 19: tenure.v1.PolicyService.GetPolicy:output_type -> tenure.v1.GetPolicyResponse
-	10, // 20: tenure.v1.PolicyService.ListPolicies:output_type -> tenure.v1.ListPoliciesResponse
-	16, // [16:21] is the sub-list for method output_type
-	11, // [11:16] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	14, // 3: tenure.v1.ApplyPoliciesRequest.policies:type_name -> tenure.v1.Policy
+	12, // 4: tenure.v1.ApplyPoliciesRequest.deletions:type_name -> tenure.v1.ApplyPoliciesRequest.Deletion
+	14, // 5: tenure.v1.ApplyPoliciesResponse.policies:type_name -> tenure.v1.Policy
+	0,  // 6: tenure.v1.ApplyPoliciesResponse.changes:type_name -> tenure.v1.ObjectChange
+	0,  // 7: tenure.v1.DeletePolicyResponse.changes:type_name -> tenure.v1.ObjectChange
+	14, // 8: tenure.v1.GetPolicyResponse.policy:type_name -> tenure.v1.Policy
+	14, // 9: tenure.v1.ListPoliciesResponse.policies:type_name -> tenure.v1.Policy
+	15, // 10: tenure.v1.ObjectChange.Ownership.policy:type_name -> tenure.v1.PolicyName
+	16, // 11: tenure.v1.ObjectChange.Ownership.config:type_name -> google.protobuf.Struct
+	1,  // 12: tenure.v1.PolicyService.ApplyPolicies:input_type -> tenure.v1.ApplyPoliciesRequest
+	3,  // 13: tenure.v1.PolicyService.DeletePolicy:input_type -> tenure.v1.DeletePolicyRequest
+	5,  // 14: tenure.v1.PolicyService.ActivatePolicy:input_type -> tenure.v1.ActivatePolicyRequest
+	7,  // 15: tenure.v1.PolicyService.GetPolicy:input_type -> tenure.v1.GetPolicyRequest
+	9,  // 16: tenure.v1.PolicyService.ListPolicies:input_type -> tenure.v1.ListPoliciesRequest
+	2,  // 17: tenure.v1.PolicyService.ApplyPolicies:output_type -> tenure.v1.ApplyPoliciesResponse
+	4,  // 18: tenure.v1.PolicyService.DeletePolicy:output_type -> tenure.v1.DeletePolicyResponse
+	6,  // 19: tenure.v1.PolicyService.ActivatePolicy:output_type -> tenure.v1.ActivatePolicyResponse
+	8,  // 20: tenure.v1.PolicyService.GetPolicy:output_type -> tenure.v1.GetPolicyResponse
+	10, // 21: tenure.v1.PolicyService.ListPolicies:output_type -> tenure.v1.ListPoliciesResponse
+	17, // [17:22] is the sub-list for method output_type
+	12, // [12:17] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_tenure_v1_policy_service_proto_init() }
@@ -906,7 +1007,7 @@ func file_tenure_v1_policy_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tenure_v1_policy_service_proto_rawDesc), len(file_tenure_v1_policy_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   12,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -33,7 +33,7 @@ const (
 // PolicyService manages policies. A change waits for earlier ones that concern the same
 // kinds, and returns once its objects are decided, or after 10 seconds with settled false.
 type PolicyServiceClient interface {
-	// ApplyPolicies creates or replaces policies. They take effect together, in whatever order they come.
+	// ApplyPolicies creates, replaces and deletes policies. The changes take effect together, in whatever order they come.
 	ApplyPolicies(ctx context.Context, in *ApplyPoliciesRequest, opts ...grpc.CallOption) (*ApplyPoliciesResponse, error)
 	// DeletePolicy removes a policy. Its objects are matched again.
 	DeletePolicy(ctx context.Context, in *DeletePolicyRequest, opts ...grpc.CallOption) (*DeletePolicyResponse, error)
@@ -110,7 +110,7 @@ func (c *policyServiceClient) ListPolicies(ctx context.Context, in *ListPolicies
 // PolicyService manages policies. A change waits for earlier ones that concern the same
 // kinds, and returns once its objects are decided, or after 10 seconds with settled false.
 type PolicyServiceServer interface {
-	// ApplyPolicies creates or replaces policies. They take effect together, in whatever order they come.
+	// ApplyPolicies creates, replaces and deletes policies. The changes take effect together, in whatever order they come.
 	ApplyPolicies(context.Context, *ApplyPoliciesRequest) (*ApplyPoliciesResponse, error)
 	// DeletePolicy removes a policy. Its objects are matched again.
 	DeletePolicy(context.Context, *DeletePolicyRequest) (*DeletePolicyResponse, error)

@@ -3,15 +3,16 @@ package auth
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"log/slog"
 	"path"
-	"strings"
 
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/status"
 
 	"github.com/tenure-cp/tenure/api"
+	storev1 "github.com/tenure-cp/tenure/gen/tenure/store/v1"
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
+	"github.com/tenure-cp/tenure/server/internal/audit"
 )
 
 // tooFrequentToLog reports whether a request is too frequent to log, even from an operator.
@@ -20,51 +21,47 @@ func tooFrequentToLog(request any) bool {
 	return ok
 }
 
-func (g *Gate) logAction(ctx context.Context, method string, request any, err error) {
-	g.logger.LogAttrs(ctx, slog.LevelInfo, "operator's action", append([]slog.Attr{
-		slog.String("caller", CallerFrom(ctx).Name),
-		slog.String("host", originOfCall(ctx).host),
-		slog.String("method", path.Base(method)),
-		slog.String("result", cmp.Or(string(api.ReasonOf(err)), status.Code(err).String())),
-	}, subjectOf(request)...)...)
+// isMembersWork reports whether a request is part of what members do all day, which the audit log leaves out whoever sends it.
+func isMembersWork(method string, request any) bool {
+	return roleFor(method, request) == agent && method != tenurev1.ClaimService_CancelPreemption_FullMethodName
 }
 
-// subjectOf says what a request is about. It takes only names, since a config may hold a secret.
-func subjectOf(request any) []slog.Attr {
-	var attrs []slog.Attr
-	add := func(key, value string) {
-		if value != "" {
-			attrs = append(attrs, slog.String(key, fmt.Sprintf("%.4096s", value))) // The request may be invalid, and huge.
-		}
+func lineOf(ctx context.Context, event audit.Event, method, outcome string, target []slog.Attr) audit.Line {
+	return audit.Line{
+		Event: event, Identity: CallerFrom(ctx).Name, Host: originOfCall(ctx).host, Method: path.Base(method), Target: target, Outcome: outcome,
 	}
-	if r, ok := request.(item); ok {
-		add("object", api.ObjectFromProto(r.GetObject()).String())
+}
+
+func (g *Gate) logAction(ctx context.Context, method string, request any, err error) {
+	line := lineOf(ctx, audit.Action, method, cmp.Or(string(api.ReasonOf(err)), status.Code(err).String()), targetOf(request, actionTargetBytes))
+	g.logger.LogAttrs(ctx, slog.LevelInfo, "operator's action", append([]slog.Attr{
+		slog.String("caller", line.Identity), slog.String("host", line.Host), slog.String("method", line.Method), slog.String("result", line.Outcome),
+	}, line.Target...)...)
+	if !isMembersWork(method, request) {
+		g.audit.Write(ctx, line)
 	}
-	if r, ok := request.(interface{ GetMemberUid() string }); ok {
-		add("memberUid", r.GetMemberUid())
+}
+
+// LogPreemption writes to the audit log that a call takes an object from an agent. An empty outcome stands for success.
+func (g *Gate) LogPreemption(ctx context.Context, object api.Object, by *storev1.Member, from string, outcome api.Reason) {
+	method, _ := grpc.Method(ctx)
+	g.audit.Write(ctx, lineOf(ctx, audit.Preemption, method, cmp.Or(string(outcome), "OK"), []slog.Attr{
+		slog.String("object", object.String()), slog.String("fromAgent", from), slog.String("toAgent", by.GetAgent()), slog.String("toMember", by.GetName()),
+	}))
+}
+
+// logRefusedCall is [Gate.logRefusal] for a gRPC call whose caller is known. The request may be nil.
+func (g *Gate) logRefusedCall(ctx context.Context, method string, request any, err error) {
+	g.logRefusal(ctx, CallerFrom(ctx), originOfCall(ctx), path.Base(method), request, err)
+}
+
+func (g *Gate) logRefusal(ctx context.Context, caller Caller, from origin, method string, request any, err error) {
+	method, reason := clip(method, api.MaxNameBytes), api.ReasonOf(err)
+	if g.refusals.Allow() {
+		g.logger.WarnContext(ctx, "refused a call", "method", method, "host", from.host, "reason", reason, "error", err)
 	}
-	if r, ok := request.(interface{ GetNamespace() string }); ok {
-		add("namespace", r.GetNamespace())
+	// A token that could not be reviewed was not denied.
+	if g.audit != nil && (reason == api.ReasonUnauthenticated || reason == api.ReasonPermissionDenied) {
+		g.audit.Denied(ctx, audit.Line{Identity: caller.Name, Host: from.host, Method: method, Target: targetOf(request, denialTargetBytes), Outcome: string(reason)})
 	}
-	if r, ok := request.(interface{ GetName() string }); ok {
-		add("name", r.GetName())
-	}
-	if r, ok := request.(interface{ GetValidateOnly() bool }); ok && r.GetValidateOnly() {
-		attrs = append(attrs, slog.Bool("validateOnly", true))
-	}
-	switch r := request.(type) {
-	case *tenurev1.RegisterRequest:
-		add("agent", r.GetAgent())
-	case *tenurev1.ApplyAgentRequest:
-		add("name", r.GetAgent().GetName())
-	case *tenurev1.TransferRequest:
-		add("toAgent", r.GetToAgent())
-	case *tenurev1.ApplyPoliciesRequest:
-		var policies []string
-		for _, p := range r.GetPolicies() {
-			policies = append(policies, api.PolicyName{Namespace: p.GetNamespace(), Name: p.GetName()}.String())
-		}
-		add("policies", strings.Join(policies, ","))
-	}
-	return attrs
 }

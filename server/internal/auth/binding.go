@@ -20,6 +20,7 @@ var boundsOf = map[Role][]string{
 	Reader:   nil,
 	agent:    {"agents", "clusters", "namespaces", "preempt"},
 	reporter: {"clusters"},
+	editor:   {"namespaces", "clusters", "agents"},
 	Operator: nil,
 }
 
@@ -52,12 +53,12 @@ func permissionIn(b bindingSection, at place) (permission, error) {
 	if err := cmp.Or(checkRole(b, at), agentsErr, clustersErr, namespacesErr); err != nil {
 		return permission{}, err
 	}
-	return permission{role: b.Role.value, agents: agents, clusters: orAll(clusters), namespaces: orAll(namespaces), preempt: b.Preempt.value}, nil
+	return permission{role: b.Role.value, agents: orAll(agents), clusters: orAll(clusters), namespaces: orAll(namespaces), preempt: b.Preempt.value}, nil
 }
 
 // checkRole checks that a binding has a role, and the bounds that go with it.
 func checkRole(b bindingSection, at place) error {
-	const roles = "use reader, agent, reporter or operator"
+	const roles = "use reader, agent, reporter, editor or operator"
 	if b.Role.line == 0 {
 		return at.field("role", 0).errorf("is required; " + roles)
 	}

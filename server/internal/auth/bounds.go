@@ -39,13 +39,13 @@ func (c boundedCall) run(ctx context.Context, allowed permissions, request any, 
 	case *tenurev1.BatchAcquireRequest:
 		refusal = firstRefusal(r.GetItems(), check)
 		if refusal != nil && !r.GetAtomic() && len(r.GetItems()) <= api.MaxBatchItems {
-			c.log(ctx, refusal)
+			c.gate.logRefusedCall(ctx, c.method, request, refusal)
 			return acquireAllowed(ctx, r, check, handler)
 		}
 	case *tenurev1.BatchReleaseRequest:
 		refusal = firstRefusal(r.GetItems(), check)
 		if refusal != nil && len(r.GetItems()) <= api.MaxBatchItems {
-			c.log(ctx, refusal)
+			c.gate.logRefusedCall(ctx, c.method, request, refusal)
 			return releaseAllowed(ctx, r, check, handler)
 		}
 	case *tenurev1.ReportObjectsRequest:
@@ -58,7 +58,7 @@ func (c boundedCall) run(ctx context.Context, allowed permissions, request any, 
 		refusal = denied(c.caller, "may not make a request whose bounds the server cannot check")
 	}
 	if refusal != nil {
-		c.log(ctx, refusal)
+		c.gate.logRefusedCall(ctx, c.method, request, refusal)
 		return nil, refusal
 	}
 	return handler(ctx, request)
@@ -88,14 +88,10 @@ func (c boundedCall) forAgent(ctx context.Context, allowed permissions, request 
 	allowed = allowed.where(func(p permission) bool { return p.agents.has(name) })
 	if len(allowed) == 0 {
 		refusal := denied(c.caller, "may not act for agent %.100q", name)
-		c.log(ctx, refusal)
+		c.gate.logRefusedCall(ctx, c.method, request, refusal)
 		return nil, refusal
 	}
 	return allowed, nil
-}
-
-func (c boundedCall) log(ctx context.Context, refusal *api.Error) {
-	c.gate.logRefusal(c.method, originOfCall(ctx).host, refusal)
 }
 
 func firstRefusal[I item](items []I, check func(item) *api.Error) *api.Error {

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/tenure-cp/tenure/api"
+	"github.com/tenure-cp/tenure/server/internal/audit"
 	"github.com/tenure-cp/tenure/server/internal/reload"
 )
 
@@ -22,18 +23,20 @@ type Config struct {
 	// ClientCertificates says whether the listeners verify them.
 	ClientCertificates bool
 	Logger             *slog.Logger
+	Audit              *audit.Log // may be nil
 }
 
 // Gate authenticates and authorizes calls, and logs operators' actions.
 type Gate struct {
 	rights   *reload.Value[rights] // nil without authentication
 	logger   *slog.Logger
+	audit    *audit.Log
 	refusals *rate.Limiter
 }
 
 // New reads the configuration, and starts nothing.
 func New(cfg Config) (*Gate, error) {
-	g := &Gate{logger: cfg.Logger, refusals: rate.NewLimiter(refusalsPerSecond, 10*refusalsPerSecond)}
+	g := &Gate{logger: cfg.Logger, audit: cfg.Audit, refusals: rate.NewLimiter(refusalsPerSecond, 10*refusalsPerSecond)}
 	if cfg.File == "" {
 		return g, nil
 	}
@@ -61,8 +64,8 @@ func (g *Gate) Run(ctx context.Context) {
 // Authenticates reports whether callers need credentials.
 func (g *Gate) Authenticates() bool { return g.rights != nil }
 
-// CheckHTTP refuses an HTTP request whose caller lacks a role.
-func (g *Gate) CheckHTTP(r *http.Request, role Role) error {
+// CheckHTTP refuses an HTTP request whose caller lacks a role. method names its RPC or its page, for the logs.
+func (g *Gate) CheckHTTP(r *http.Request, method string, role Role) error {
 	if !g.Authenticates() {
 		return nil
 	}
@@ -72,7 +75,7 @@ func (g *Gate) CheckHTTP(r *http.Request, role Role) error {
 		_, err = g.requireRole(caller, role, "this route")
 	}
 	if err != nil {
-		g.logRefusal(r.URL.Path, from.host, err)
+		g.logRefusal(r.Context(), caller, from, method, nil, err)
 	}
 	return err
 }
@@ -108,15 +111,12 @@ func (g *Gate) requireRole(caller Caller, role Role, what string) (permissions, 
 	}
 	allowed := current.permissions[caller.Name]
 	if !allowed.has(role) {
+		if role == editor {
+			role = Operator + " or " + editor
+		}
 		return nil, denied(caller, "lacks the role %s, which %s needs", role, what)
 	}
 	return allowed, nil
-}
-
-func (g *Gate) logRefusal(method, host string, err error) {
-	if g.refusals.Allow() {
-		g.logger.Warn("refused a call", "method", method[:min(len(method), api.MaxNameBytes)], "host", host, "reason", api.ReasonOf(err), "error", err)
-	}
 }
 
 func unauthenticated(message string) error {

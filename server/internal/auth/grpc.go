@@ -14,14 +14,14 @@ import (
 func (g *Gate) Authenticate() []grpc.ServerOption {
 	return []grpc.ServerOption{
 		grpc.ChainUnaryInterceptor(func(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
-			ctx, err := g.authenticate(ctx, info.FullMethod)
+			ctx, err := g.authenticate(ctx, info.FullMethod, request)
 			if err != nil {
 				return nil, err
 			}
 			return handler(ctx, request)
 		}),
 		grpc.ChainStreamInterceptor(func(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
-			ctx, err := g.authenticate(stream.Context(), info.FullMethod)
+			ctx, err := g.authenticate(stream.Context(), info.FullMethod, nil)
 			if err != nil {
 				return err
 			}
@@ -30,14 +30,14 @@ func (g *Gate) Authenticate() []grpc.ServerOption {
 	}
 }
 
-func (g *Gate) authenticate(ctx context.Context, method string) (context.Context, error) {
+func (g *Gate) authenticate(ctx context.Context, method string, request any) (context.Context, error) {
 	if !g.Authenticates() || methods[method] == anyone {
 		return ctx, nil
 	}
 	from := originOfCall(ctx)
 	caller, err := g.identify(ctx, from)
 	if err != nil {
-		g.logRefusal(method, from.host, err)
+		g.logRefusal(ctx, Caller{}, from, path.Base(method), request, err)
 		return nil, err
 	}
 	return context.WithValue(ctx, callerKey{}, caller), nil
@@ -62,17 +62,20 @@ func (g *Gate) Authorize(members Members) []grpc.ServerOption {
 
 func (g *Gate) authorizeUnary(ctx context.Context, members Members, method string, request any, handler grpc.UnaryHandler) (any, error) {
 	role := roleFor(method, request)
-	allowed, err := g.admit(ctx, method, role)
+	allowed, err := g.admit(ctx, method, role, request)
 	if err != nil {
 		return nil, err
 	}
-	bounded := role == agent || role == reporter
+	bounded := role == agent || role == reporter || role == editor
 	if bounded && g.Authenticates() && !allowed.has(Operator) {
-		c := boundedCall{gate: g, members: members, method: method, caller: CallerFrom(ctx)}
-		return c.run(ctx, allowed.where(func(p permission) bool { return p.role == role }), request, handler)
+		allowed = allowed.where(func(p permission) bool { return p.role == role })
+		if role == editor {
+			return g.runAsEditor(ctx, allowed, method, request, handler)
+		}
+		return boundedCall{gate: g, members: members, method: method, caller: CallerFrom(ctx)}.run(ctx, allowed, request, handler)
 	}
 	reply, err := handler(ctx, request)
-	if role == Operator || bounded && g.Authenticates() && !tooFrequentToLog(request) {
+	if role == Operator || role == editor || bounded && g.Authenticates() && !tooFrequentToLog(request) {
 		g.logAction(ctx, method, request, err)
 	}
 	return reply, err
@@ -81,11 +84,11 @@ func (g *Gate) authorizeUnary(ctx context.Context, members Members, method strin
 func (g *Gate) authorizeStream(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
 	ctx := stream.Context()
 	role := methods[info.FullMethod]
-	if role == agent || role == reporter {
+	if role == agent || role == reporter || role == editor {
 		role = Operator // A stream's messages are not checked against a binding's bounds.
 	}
 	check := func() error {
-		_, err := g.admit(ctx, info.FullMethod, role)
+		_, err := g.admit(ctx, info.FullMethod, role, nil)
 		return err
 	}
 	if err := check(); err != nil {
@@ -112,7 +115,7 @@ func (s checkedStream) SendMsg(message any) error {
 }
 
 // admit refuses a caller that lacks a role. It returns no permissions where none are needed.
-func (g *Gate) admit(ctx context.Context, method string, role Role) (permissions, error) {
+func (g *Gate) admit(ctx context.Context, method string, role Role, request any) (permissions, error) {
 	if role == "" {
 		return nil, api.Errorf(api.ReasonPermissionDenied, "no role may call %s, which is a bug in the server; please report it", method)
 	}
@@ -121,7 +124,7 @@ func (g *Gate) admit(ctx context.Context, method string, role Role) (permissions
 	}
 	allowed, err := g.requireRole(CallerFrom(ctx), role, "this call of "+path.Base(method))
 	if err != nil {
-		g.logRefusal(method, originOfCall(ctx).host, err)
+		g.logRefusedCall(ctx, method, request, err)
 	}
 	return allowed, err
 }

@@ -9,7 +9,7 @@ import (
 )
 
 // methods says which role may call which method. An agent's or a reporter's call
-// must also stay within the bounds of its binding; see [boundedCall].
+// must also stay within the bounds of its binding; see [boundedCall]. So must an editor's; see [PolicyCheck].
 var methods = map[string]Role{
 	healthpb.Health_Check_FullMethodName: anyone,
 	healthpb.Health_List_FullMethodName:  anyone,
@@ -46,9 +46,9 @@ var methods = map[string]Role{
 	tenurev1.ClaimService_WatchClaims_FullMethodName:      Reader,
 	tenurev1.ClaimService_ListConflicts_FullMethodName:    Reader,
 
-	tenurev1.PolicyService_ApplyPolicies_FullMethodName:  Operator,
-	tenurev1.PolicyService_DeletePolicy_FullMethodName:   Operator,
-	tenurev1.PolicyService_ActivatePolicy_FullMethodName: Operator,
+	tenurev1.PolicyService_ApplyPolicies_FullMethodName:  editor,
+	tenurev1.PolicyService_DeletePolicy_FullMethodName:   editor,
+	tenurev1.PolicyService_ActivatePolicy_FullMethodName: editor,
 	tenurev1.PolicyService_GetPolicy_FullMethodName:      Reader,
 	tenurev1.PolicyService_ListPolicies_FullMethodName:   Reader,
 

@@ -53,7 +53,7 @@ func TestServiceAccountsOnARealAPIServer(t *testing.T) {
 		request, err := http.NewRequestWithContext(ctx, http.MethodGet, "/", nil)
 		check(err)
 		request.Header.Set("Authorization", "Bearer "+token)
-		return api.ReasonOf(gate.CheckHTTP(request, Reader))
+		return api.ReasonOf(gate.CheckHTTP(request, "page", Reader))
 	}
 	expect := func(what, token string, want api.Reason) {
 		t.Helper()

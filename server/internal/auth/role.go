@@ -15,6 +15,7 @@ const (
 	Reader   Role = "reader"
 	agent    Role = "agent"
 	reporter Role = "reporter"
+	editor   Role = "editor"
 	Operator Role = "operator"
 )
 

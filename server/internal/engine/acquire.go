@@ -16,6 +16,8 @@ import (
 type Want struct {
 	Object api.Object
 	Terms  rules.Terms
+
+	preempts string // the owner that the latest decision takes the object from, if it does
 }
 
 // decide is the rule for the object itself.
@@ -27,11 +29,15 @@ func (w *Want) decide(tx *decide.Tx, r read.Record, uid string, now time.Time) (
 	if r.State() == tenurev1.Claim_RESERVED && tx.Snapshot().QueueLength(w.Object) > 0 {
 		tx.RequireFresh()
 	}
+	if rules.Preempts(r.Record, uid, w.Terms) {
+		w.preempts = r.Agent
+	}
 	return rules.Acquire(tx, r.Record, uid, w.Terms, now)
 }
 
 // step decides on the object, or on the slot of it that the member is to have.
 func (w *Want) step(tx *decide.Tx, uid string, now time.Time) (r read.Record, changed bool, err error) {
+	w.preempts = ""
 	r = tx.Load(w.Object, now)
 	if w.Terms.Slots != 0 && rules.StoresQueues(tx.Snapshot().Format()) {
 		slot := r.Object
@@ -74,9 +80,13 @@ func (e *Engine) AcquireEach(ctx context.Context, b Batch) []Grant {
 }
 
 func (e *Engine) acquire(ctx context.Context, uid string, wants []Want) []decide.Result {
-	return e.decider.Take(ctx, len(wants), func(i int, tx *decide.Tx, now time.Time) (read.Record, bool, error) {
+	results := e.decider.Take(ctx, len(wants), func(i int, tx *decide.Tx, now time.Time) (read.Record, bool, error) {
 		return wants[i].step(tx, uid, now)
 	})
+	for i := range results {
+		e.tellOfPreemption(ctx, uid, wants[i].preempts, results[i])
+	}
+	return results
 }
 
 // AcquireAll grants several objects in one transaction, or gives each an error. None may ask for a slot.

@@ -17,7 +17,7 @@ import (
 // Activate applies a policy's config to the objects that wait for it: at most limit
 // of them, unless that is 0. Each transaction counts its objects under the request's
 // ID, so a retry, even a concurrent one, goes on where the first try has got to.
-func (e *Engine) Activate(ctx context.Context, name api.PolicyName, limit int64, requestID string) (*tenurev1.ActivatePolicyResponse, error) {
+func (e *Engine) Activate(ctx context.Context, name api.PolicyName, limit int64, requestID string, allowed rules.PolicyCheck) (*tenurev1.ActivatePolicyResponse, error) {
 	if requestID == "" {
 		requestID = rand.Text()
 	}
@@ -30,6 +30,9 @@ func (e *Engine) Activate(ctx context.Context, name api.PolicyName, limit int64,
 			s := tx.Snapshot()
 			tx.PolicySet()
 			p := s.Policy(name)
+			if err := allowed.Check(name, p); err != nil {
+				return err
+			}
 			if p == nil {
 				return rules.NoSuchPolicy(name)
 			}

@@ -1,8 +1,11 @@
 package engine
 
 import (
+	"cmp"
 	"context"
+	"encoding/binary"
 	"errors"
+	"iter"
 	"maps"
 	"slices"
 	"sync"
@@ -40,6 +43,9 @@ func (e *Engine) countConflict(uid string, result decide.Result) {
 	member, _ := result.Tx.Snapshot().Member(uid)
 	if !rules.IsConflict(refusal, member.GetAgent()) {
 		return
+	}
+	if e.observer.Conflict != nil {
+		e.observer.Conflict()
 	}
 	object := result.Record.Object.Whole()
 	key := store.ConflictKey(object, refusal.Agent, member.GetAgent(), refusal.Reason)
@@ -104,6 +110,16 @@ type ConflictFilter struct {
 	Agent       string     // the owner, or the one that was refused
 	Over        api.Object // canonical
 	WithAspects bool
+
+	MostFrequentFirst bool
+}
+
+func (f ConflictFilter) matches(key store.Key, c *storev1.Conflict, now time.Time) bool {
+	if rules.ConflictExpired(c, now) || !read.Allows(f.Agent, c.Owner) && f.Agent != c.RefusedAgent {
+		return false
+	}
+	object := key.Object()
+	return read.Allows(f.Over, object) && (f.WithAspects || object.Aspect == f.Over.Aspect)
 }
 
 // ListConflicts returns one page of the conflicts that match a filter.
@@ -113,16 +129,39 @@ func (e *Engine) ListConflicts(ctx context.Context, f ConflictFilter, page read.
 		return nil, "", err
 	}
 	now := time.Now()
+	if f.MostFrequentFirst {
+		conflicts, next = read.Fill(page, conflictsByCount(snapshot, f, page.After, now))
+		return conflicts, next, nil
+	}
 	conflicts, next = read.Fill(page, func(yield func(store.Key, *tenurev1.Conflict) bool) {
 		for key, c := range snapshot.Conflicts(page.After) {
-			if rules.ConflictExpired(c, now) || !read.Allows(f.Agent, c.Owner) && f.Agent != c.RefusedAgent {
-				continue
-			}
-			object := key.Object()
-			if read.Allows(f.Over, object) && (f.WithAspects || object.Aspect == f.Over.Aspect) && !yield(key, present.Conflict(key, c)) {
+			if f.matches(key, c, now) && !yield(key, present.Conflict(key, c)) {
 				return
 			}
 		}
 	})
 	return conflicts, next, nil
+}
+
+// conflictsByCount yields each conflict under its rank: a key that sorts by falling count, and then by the conflict's own key.
+func conflictsByCount(s *store.Snapshot, f ConflictFilter, after store.Key, now time.Time) iter.Seq2[store.Key, *tenurev1.Conflict] {
+	type ranked struct {
+		rank, key store.Key
+		conflict  *storev1.Conflict
+	}
+	var all []ranked
+	for key, c := range s.Conflicts("") {
+		rank := store.Key(binary.BigEndian.AppendUint64(nil, ^uint64(c.Count))) + key
+		if rank > after && f.matches(key, c, now) {
+			all = append(all, ranked{rank, key, c})
+		}
+	}
+	slices.SortFunc(all, func(a, b ranked) int { return cmp.Compare(a.rank, b.rank) })
+	return func(yield func(store.Key, *tenurev1.Conflict) bool) {
+		for _, r := range all {
+			if !yield(r.rank, present.Conflict(r.key, r.conflict)) {
+				return
+			}
+		}
+	}
 }

@@ -26,11 +26,10 @@ import (
 
 // Config is what an engine works on.
 type Config struct {
-	Store  *store.Store
-	Logger *slog.Logger // nil logs nothing
-	Quotas Quotas
-	// DrainTimedOut, unless nil, is called for each drain that this engine ends by its timeout.
-	DrainTimedOut func()
+	Store    *store.Store
+	Logger   *slog.Logger // nil logs nothing
+	Quotas   Quotas
+	Observer Observer
 }
 
 // Quotas limit what one agent can have.
@@ -46,6 +45,7 @@ type Engine struct {
 	hub       *watch.Hub
 	queues    *watch.Queues
 	keeper    *keeper.Keeper
+	observer  Observer
 	conflicts conflictCounts
 	following chan struct{} // has an item during a turn in FollowRoster
 }
@@ -56,11 +56,11 @@ func New(cfg Config) *Engine {
 		cfg.Logger = slog.New(slog.DiscardHandler)
 	}
 	records := &read.Reader{}
-	decider := &decide.Decider{Store: cfg.Store, Records: records, Quotas: cfg.Quotas, DrainTimedOut: cfg.DrainTimedOut}
+	decider := &decide.Decider{Store: cfg.Store, Records: records, Quotas: cfg.Quotas, DrainTimedOut: cfg.Observer.DrainTimedOut}
 	hub := watch.NewHub()
 	return &Engine{
 		store: cfg.Store, log: cfg.Logger, records: records, decider: decider, hub: hub, queues: watch.NewQueues(hub, records),
-		keeper: keeper.New(decider, cfg.Logger), following: make(chan struct{}, 1),
+		keeper: keeper.New(decider, cfg.Logger), observer: cfg.Observer, following: make(chan struct{}, 1),
 	}
 }
 

@@ -24,8 +24,11 @@ func (e *Engine) GetPolicy(ctx context.Context, name api.PolicyName) (*tenurev1.
 	return present.NewPolicies(snapshot).Policy(p, snapshot.Config(p.ConfigId)), nil
 }
 
-// ListPolicies returns one page of the policies in a namespace and for an agent. Empty means any.
-func (e *Engine) ListPolicies(ctx context.Context, namespace, agent string, page read.Page) (policies []*tenurev1.Policy, next store.Key, err error) {
+// PolicyFilter selects policies. An empty field means any.
+type PolicyFilter struct{ Namespace, Agent, Set string }
+
+// ListPolicies returns one page of the policies that match a filter.
+func (e *Engine) ListPolicies(ctx context.Context, f PolicyFilter, page read.Page) (policies []*tenurev1.Policy, next store.Key, err error) {
 	snapshot, err := e.decider.Fresh(ctx)
 	if err != nil {
 		return nil, "", err
@@ -33,7 +36,8 @@ func (e *Engine) ListPolicies(ctx context.Context, namespace, agent string, page
 	presenter := present.NewPolicies(snapshot)
 	policies, next = read.Fill(page, func(yield func(store.Key, *tenurev1.Policy) bool) {
 		for key, p := range snapshot.Policies(page.After) {
-			if read.Allows(namespace, p.Namespace) && read.Allows(agent, p.Agent) && !yield(key, presenter.Policy(p, snapshot.Config(p.ConfigId))) {
+			matches := read.Allows(f.Namespace, p.Namespace) && read.Allows(f.Agent, p.Agent) && read.Allows(f.Set, p.GetSet())
+			if matches && !yield(key, presenter.Policy(p, snapshot.Config(p.ConfigId))) {
 				return
 			}
 		}

@@ -87,14 +87,14 @@ func TestARetriedActivationGoesOnWhereItHadGot(t *testing.T) {
 		}
 		configure("first")
 		for range 2 {
-			resp, err := r.Engine.Activate(t.Context(), pods, 150, "request")
+			resp, err := r.Engine.Activate(t.Context(), pods, 150, "request", nil)
 			must(t, err)
 			if resp.GetActivated() != 150 || resp.GetRemaining() != objects-150 {
 				t.Errorf("got %v, want 150 activated and the rest remaining", resp)
 			}
 		}
 		configure("second")
-		_, err := r.Engine.Activate(t.Context(), pods, 150, "request")
+		_, err := r.Engine.Activate(t.Context(), pods, 150, "request", nil)
 		wantReason(t, err, api.ReasonEtagMismatch)
 	})
 }

@@ -52,6 +52,9 @@ func (e *Engine) storeEdits(ctx context.Context, edits []rules.PolicyEdit, valid
 		var plan *rules.PolicyPlan
 		o := e.decider.One(ctx, func(tx *decide.Tx, now time.Time) (err error) {
 			s, set := tx.Snapshot(), tx.PolicySet()
+			if err := rules.CheckPolicyFormat(s.Format(), edits); err != nil {
+				return err
+			}
 			etag := func(version int64) string { return present.Etag(s, version) }
 			plan, err = rules.PlanPolicies(s, edits, etag, now)
 			switch {

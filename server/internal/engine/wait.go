@@ -49,6 +49,7 @@ func (e *Engine) Await(ctx context.Context, uid string, want Want, patience Pati
 	defer w.leave(ctx)
 	for {
 		result := e.decider.Take(ctx, 1, w.step)[0]
+		e.tellOfPreemption(ctx, uid, w.last.preempts, result)
 		switch decided := result.Tx != nil && errors.Is(result.Err, w.last.refusal); {
 		case !decided:
 			return nil, result.Err
@@ -91,6 +92,8 @@ type turn struct {
 	terms   rules.Terms
 	wait    rules.Wait
 	reads   *decide.Tx // what the refusal rests on
+
+	preempts string // as in Want
 }
 
 // step tries for the object, and joins or leaves the queue to match.
@@ -131,7 +134,7 @@ func (w *waiter) step(_ int, tx *decide.Tx, now time.Time) (r read.Record, chang
 	if atFront && !changed && !rules.Tentative(r.Record) {
 		tx.Touch(r, now)
 	}
-	w.last.refusal = err
+	w.last.refusal, w.last.preempts = err, want.preempts
 	return r, changed, err
 }
 

@@ -7,7 +7,8 @@ import (
 )
 
 // withDashboard serves the dashboard's files ahead of the API's checks, since a
-// browser must load the page before it can ask for a token. Other paths go to next.
+// browser must load the page before it can ask for a token, or say that its host name is refused.
+// The files hold no data. Other paths go to next.
 func withDashboard(next http.Handler) (http.Handler, error) {
 	routes, err := dashboard.Routes()
 	if err != nil {

@@ -70,12 +70,12 @@ func New(cfg Config) (*http.Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	routes, err := withDashboard(mux)
+	routes, err := withDashboard(guardBrowsers(cfg, mux))
 	if err != nil {
 		return nil, err
 	}
 	return &http.Server{
-		Handler:           guardBrowsers(cfg, routes),
+		Handler:           routes,
 		ReadHeaderTimeout: headerTimeout,
 		ReadTimeout:       requestTimeout,
 		IdleTimeout:       idleTimeout,

@@ -38,7 +38,7 @@ func requireReader(gate *auth.Gate) runtime.Middleware {
 }
 
 func admit(w http.ResponseWriter, r *http.Request, gate *auth.Gate, role auth.Role) bool {
-	err := gate.CheckHTTP(r, role)
+	err := gate.CheckHTTP(r, rpcName(r), role)
 	if err != nil {
 		refuseUnread(w, r, withReason(err))
 	}
@@ -60,8 +60,10 @@ func guardBrowsers(cfg Config, next http.Handler) http.Handler {
 		case origins.Check(r) != nil:
 			writeError(w, errCrossOrigin)
 		case !cfg.Gate.Authenticates() && !isProbe(r) && !knownHost(r.Host, cfg.Hosts):
-			writeError(w, api.Errorf(api.ReasonPermissionDenied,
-				"this server has no authentication, and does not go by the name %q; use its IP address, or add the name to its --allowed-hosts", clip(r.Host)))
+			refusal := api.Errorf(api.ReasonPermissionDenied,
+				"this server has no authentication, and does not go by the name %q; use its IP address, or add the name to its --allowed-hosts", clip(r.Host))
+			refusal.Field = "Host" // tells the dashboard that no token would help
+			writeError(w, refusal)
 		default:
 			next.ServeHTTP(w, r)
 		}

@@ -29,6 +29,7 @@ const (
 // entryLimits holds the lists and maps whose limit is not that of a batch.
 var entryLimits = map[protoreflect.FullName]int{
 	"tenure.v1.ApplyPoliciesRequest.policies":    api.MaxAtomicItems,
+	"tenure.v1.ApplyPoliciesRequest.deletions":   api.MaxAtomicItems,
 	"tenure.v1.Policy.selectors":                 api.MaxSelectors,
 	"tenure.v1.LabelSelector.match_labels":       api.MaxMapEntries,
 	"tenure.v1.LabelSelector.match_expressions":  api.MaxMapEntries,

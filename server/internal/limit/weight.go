@@ -74,7 +74,7 @@ func itemsOf(request any) int {
 	case *tenurev1.ForgetObjectsRequest:
 		items = len(r.GetObjects())
 	case *tenurev1.ApplyPoliciesRequest:
-		items = len(r.GetPolicies())
+		items = len(r.GetPolicies()) + len(r.GetDeletions())
 	}
 	return min(max(items, 1), api.MaxBatchItems)
 }

@@ -66,7 +66,7 @@ func Acquire(v View, r Record, uid string, terms Terms, now time.Time) (changed 
 	if terms.Source != "" && r.ReserveFor != 0 {
 		return false, api.Invalid("source", "cannot be given, because the claim on %s has \"reserveFor\"; update the claim to remove that first", r.Object)
 	}
-	if holds && terms.Preempt && r.Policy != nil && r.Drain == nil {
+	if holds && Preempts(r, uid, terms) {
 		formerKey := r.ShardKey
 		r.Policy = nil // Nobody has to stop, so the grant goes on.
 		r.setTerms(terms)

@@ -69,6 +69,10 @@ func Join(a *storev1.Agent, name string, mode tenurev1.Agent_Mode, now time.Time
 func ApplyAgent(v View, settings *storev1.Agent, now time.Time) (*storev1.Agent, error) {
 	name := settings.GetName()
 	a := v.Agent(name)
+	set, err := nextSet(a.GetSet(), settings.Set, fmt.Sprintf("agent %q", name))
+	if err != nil {
+		return nil, err
+	}
 	mode := cmp.Or(settings.GetMode(), a.GetMode())
 	if a == nil {
 		mode = cmp.Or(mode, tenurev1.Agent_ALL_ACTIVE)
@@ -77,13 +81,13 @@ func ApplyAgent(v View, settings *storev1.Agent, now time.Time) (*storev1.Agent,
 		if roster := v.Roster(name); len(roster) > 0 {
 			return nil, inUse(name, fmt.Sprintf("has live members, such as %q, so it must stay %s; stop them first", roster[0].GetName(), a.GetMode()))
 		}
-	} else if settings.GetExpectedMembers() == a.GetExpectedMembers() &&
+	} else if settings.GetExpectedMembers() == a.GetExpectedMembers() && (settings.Set == nil || settings.GetSet() == a.GetSet()) &&
 		NotReadyAfter(settings) == NotReadyAfter(a) && DrainTimeout(settings) == DrainTimeout(a) &&
 		RebalanceDelay(settings) == RebalanceDelay(a) && RejoinGrace(settings) == RejoinGrace(a) {
 		return a, nil
 	}
 	next := revise(a, name, now)
-	next.Mode, next.ExpectedMembers = mode, settings.GetExpectedMembers()
+	next.Mode, next.ExpectedMembers, next.Set = mode, settings.GetExpectedMembers(), set
 	next.NotReadyAfter, next.DrainTimeout = settings.GetNotReadyAfter(), settings.GetDrainTimeout()
 	next.RebalanceDelay, next.RejoinGrace = settings.GetRebalanceDelay(), settings.GetRejoinGrace()
 	return next, nil

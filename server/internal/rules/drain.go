@@ -71,11 +71,18 @@ func (r Record) updateDrainReason() {
 func (r Record) endHold(reason tenurev1.Claim_Reason, now time.Time) {
 	d := r.Drain
 	r.Drain = nil
-	switch order, p := d.GetOrder(), d.GetPreemption(); {
+	order, p := d.GetOrder(), d.GetPreemption()
+	if reason == tenurev1.Claim_DRAIN_TIMED_OUT && (order != nil || p != nil) {
+		r.addHistory(reason, "", now) // The change that follows has the drain's cause as its reason.
+	}
+	switch {
 	case order.GetToAgent() != "":
 		r.Sticky = true
 		r.giveTo(order.GetToAgent(), order.GetToMemberUid(), tenurev1.Claim_TRANSFERRED, order.GetActor(), now)
 	case p != nil:
+		if order != nil {
+			r.addHistory(tenurev1.Claim_REVOKED, order.GetActor(), now)
+		}
 		r.Policy = nil
 		r.setTerms(Terms{
 			Sticky: p.GetSticky(), Source: p.GetSource(), Priority: p.GetPriority(), Config: p.Config,

@@ -6,7 +6,7 @@ import (
 )
 
 // A replica that knows only format 1 would take an aspect for part of a name, and would ignore keys, weights, delays,
-// graces, slots, queues and reservations. So none of them is stored while such a replica can still serve.
+// graces, slots, queues, reservations and sets. So none of them is stored while such a replica can still serve.
 
 // StoresPlacements reports whether SHARDED agents have placements in a store of this format.
 func StoresPlacements(format int32) bool { return format >= 2 }
@@ -56,7 +56,19 @@ func CheckAgentFormat(format int32, settings *storev1.Agent) error {
 		return api.FormatTooOld("agent.rebalanceDelay")
 	case settings.GetRejoinGrace() != 0:
 		return api.FormatTooOld("agent.rejoinGrace")
+	case settings.GetSet() != "":
+		return api.FormatTooOld("agent.set")
 	default:
 		return nil
 	}
+}
+
+// CheckPolicyFormat does the same for policies.
+func CheckPolicyFormat(format int32, edits []PolicyEdit) error {
+	for _, edit := range edits {
+		if format < 2 && edit.Settings.GetSet() != "" {
+			return api.FormatTooOld("set")
+		}
+	}
+	return nil
 }

@@ -86,14 +86,14 @@ func TestPreemption(t *testing.T) {
 	})
 }
 
-func TestHistoryHasOneEntryForAHandover(t *testing.T) {
+func TestHistoryHasOneEntryForAHandoverAndOneForATimeout(t *testing.T) {
 	w := newWorld()
 	all(acquire("a1", plain), transfer("b", "b1"), release("a1", 1, false), preempt("a2", 1), expire("b1"), loops, revoke, pass(drainTimeout))(w)
 	var got []string
 	for _, c := range w.read().History {
 		got = append(got, fmt.Sprintf("%s %s/%s by %q", c.GetReason(), c.GetAgent(), c.GetMemberName(), c.GetActor()))
 	}
-	want := []string{`ACQUIRED a/a1 by ""`, `TRANSFERRED b/b1 by "operator"`, `PREEMPTED a/a2 by ""`, `REVOKED a/a2 by "operator"`}
+	want := []string{`ACQUIRED a/a1 by ""`, `TRANSFERRED b/b1 by "operator"`, `PREEMPTED a/a2 by ""`, `DRAIN_TIMED_OUT a/a2 by ""`, `REVOKED a/a2 by "operator"`}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
 	}

@@ -1,9 +1,12 @@
 package rules
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
+
+	"google.golang.org/protobuf/proto"
 
 	"github.com/tenure-cp/tenure/api"
 	storev1 "github.com/tenure-cp/tenure/gen/tenure/store/v1"
@@ -15,6 +18,42 @@ type PolicyEdit struct {
 	Etag     string          // may be empty
 	Settings *storev1.Policy // nil deletes it
 	Config   []byte          // that Settings.ConfigId names
+
+	NoAdoption bool        // as in ApplyPoliciesRequest
+	Allowed    PolicyCheck // of the policy before the edit, and after it
+}
+
+// PolicyCheck refuses a policy that a caller may not manage. A nil one refuses none.
+type PolicyCheck func(*storev1.Policy) error
+
+// Check applies the check to the policy that has a name. One that does not exist is judged by that name alone.
+func (allowed PolicyCheck) Check(name api.PolicyName, p *storev1.Policy) error {
+	if allowed == nil {
+		return nil
+	}
+	return allowed(cmp.Or(p, &storev1.Policy{Namespace: name.Namespace, Name: name.Name}))
+}
+
+// apply returns what the edit makes of the stored policy. Nil stands for none, on both sides.
+func (edit PolicyEdit) apply(current *storev1.Policy, etag string, version int64, now time.Time) (next *storev1.Policy, err error) {
+	what := fmt.Sprintf("policy %q", edit.Name)
+	if err := cmp.Or(edit.Allowed.Check(edit.Name, edit.Settings), edit.Allowed.Check(edit.Name, current)); err != nil {
+		return nil, err
+	}
+	if current == nil && edit.Settings == nil {
+		return nil, NoSuchPolicy(edit.Name)
+	}
+	if err := CheckEtag(edit.Etag, etag, what); err != nil || edit.Settings == nil {
+		return nil, err
+	}
+	settings := proto.CloneOf(edit.Settings)
+	if edit.NoAdoption && current != nil && current.GetSet() == "" && settings.GetSet() != "" {
+		return nil, errNotAdopted(what, settings.GetSet())
+	}
+	if settings.Set, err = nextSet(current.GetSet(), settings.Set, what); err != nil {
+		return nil, err
+	}
+	return RevisePolicy(current, settings, version, now), nil
 }
 
 // StoredPolicies are the policies at one revision.
@@ -41,15 +80,9 @@ func PlanPolicies(stored StoredPolicies, edits []PolicyEdit, etag func(version i
 	var affected []*storev1.Policy
 	for _, edit := range edits {
 		current := stored.Policy(edit.Name)
-		if current == nil && edit.Settings == nil {
-			return nil, NoSuchPolicy(edit.Name)
-		}
-		if err := CheckEtag(edit.Etag, etag(current.GetVersion()), fmt.Sprintf("policy %q", edit.Name)); err != nil {
+		next, err := edit.apply(current, etag(current.GetVersion()), plan.Version, now)
+		if err != nil {
 			return nil, err
-		}
-		var next *storev1.Policy
-		if edit.Settings != nil {
-			next = RevisePolicy(current, edit.Settings, plan.Version, now)
 		}
 		plan.Results = append(plan.Results, next)
 		if next == current {

@@ -17,6 +17,19 @@ func (r Record) yieldsTo(uid string, terms Terms) bool {
 	return r.Policy != nil || r.Agent != "" && terms.Priority > r.Priority
 }
 
+// Preempts reports whether an [Acquire] that changes a settled record does so by taking it from its owner,
+// at once or after a drain. A member that repeats a request which stands does not.
+func Preempts(r Record, uid string, terms Terms) bool {
+	switch {
+	case !terms.Preempt:
+		return false
+	case r.HolderUid == uid:
+		return r.Policy != nil && r.Drain == nil
+	default:
+		return r.yieldsTo(uid, terms) && r.Drain.GetPreemption().GetMemberUid() != uid
+	}
+}
+
 func (r Record) preempt(v View, m *storev1.Member, terms Terms, now time.Time) (changed bool) {
 	request := &storev1.Preemption{
 		MemberUid: m.GetUid(), Agent: m.GetAgent(), ActiveToken: m.GetActiveToken(),

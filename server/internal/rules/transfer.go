@@ -24,7 +24,7 @@ func Give(v View, r Record, uid string, token int64, to Destination, now time.Ti
 	if err := to.check(v, r.Object); err != nil {
 		return err
 	}
-	r.Drain = &storev1.Drain{Order: &storev1.Order{ToAgent: to.Agent, ToMemberUid: to.MemberUID}}
+	r.Drain = &storev1.Drain{Order: &storev1.Order{ToAgent: to.Agent, ToMemberUid: to.MemberUID, Actor: "member:" + r.Agent + "/" + r.HolderName}}
 	r.endHold(tenurev1.Claim_TRANSFERRED, now)
 	return nil
 }

@@ -61,6 +61,10 @@ func (s *agents) ApplyAgent(ctx context.Context, req *tenurev1.ApplyAgentRequest
 		RebalanceDelay:  millis("agent.rebalanceDelay", given.GetRebalanceDelay()),
 		RejoinGrace:     millis("agent.rejoinGrace", given.GetRejoinGrace()),
 	}
+	if given != nil {
+		settings.Set = given.Set
+	}
+	c.text("agent.set", given.GetSet(), api.MaxNameBytes)
 	c.enum("agent.mode", int32(given.GetMode()), tenurev1.Agent_Mode_name)
 	if n := given.GetExpectedMembers(); n < 0 {
 		c.add(api.Invalid("agent.expectedMembers", "is %d; give how many members the agent should have, or leave it out", n))

@@ -29,8 +29,11 @@ func claimScope(call string, f read.Filter) scope {
 }
 
 func conflictScope(f engine.ConflictFilter) scope {
-	o := f.Over
-	return scope(fmt.Sprintf("conflicts %s api.Object{Cluster:%q, Group:%q, Kind:%q, Namespace:%q, Name:%q}%s",
+	o, call := f.Over, "conflicts"
+	if f.MostFrequentFirst {
+		call = "conflicts by count"
+	}
+	return scope(call + fmt.Sprintf(" %s api.Object{Cluster:%q, Group:%q, Kind:%q, Namespace:%q, Name:%q}%s",
 		f.Agent, o.Cluster, o.Group, o.Kind, o.Namespace, o.Name, o.Aspect))
 }
 

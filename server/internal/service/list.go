@@ -101,7 +101,7 @@ func (s *claims) WatchClaims(req *tenurev1.WatchClaimsRequest, stream grpc.Serve
 
 func (s *claims) ListConflicts(ctx context.Context, req *tenurev1.ListConflictsRequest) (*tenurev1.ListConflictsResponse, error) {
 	var c check
-	filter := engine.ConflictFilter{Agent: c.agentFilter(req.GetAgent()), WithAspects: req.GetWithAspects()}
+	filter := engine.ConflictFilter{Agent: c.agentFilter(req.GetAgent()), WithAspects: req.GetWithAspects(), MostFrequentFirst: req.GetMostFrequentFirst()}
 	if req.GetObject() != nil {
 		filter.Over = c.object(req.GetObject()).Canonical()
 	}

@@ -7,6 +7,8 @@ import (
 	"github.com/tenure-cp/tenure/api"
 	storev1 "github.com/tenure-cp/tenure/gen/tenure/store/v1"
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
+	"github.com/tenure-cp/tenure/server/internal/auth"
+	"github.com/tenure-cp/tenure/server/internal/engine"
 	"github.com/tenure-cp/tenure/server/internal/rules"
 )
 
@@ -35,8 +37,9 @@ func (c *check) policy(p *tenurev1.Policy) rules.PolicyEdit {
 	edit := rules.PolicyEdit{Name: c.policyName(p), Etag: c.etag("etag", p.GetEtag()), Config: c.config("config", p.GetConfig())}
 	edit.Settings = &storev1.Policy{
 		Namespace: p.GetNamespace(), Name: p.GetName(), Agent: c.agent("agent", p.GetAgent()), Selectors: p.GetSelectors(),
-		Priority: p.GetPriority(), Preemption: p.GetPreemption(), Activation: p.GetActivation(), ConfigId: rules.ConfigID(edit.Config),
+		Priority: p.GetPriority(), Preemption: p.GetPreemption(), Activation: p.GetActivation(), ConfigId: rules.ConfigID(edit.Config), Set: p.Set,
 	}
+	c.text("set", p.GetSet(), api.MaxNameBytes)
 	c.enum("preemption", int32(p.GetPreemption()), tenurev1.Policy_Preemption_name)
 	c.enum("activation", int32(p.GetActivation()), tenurev1.Policy_Activation_name)
 	if len(p.GetSelectors()) == 0 {
@@ -75,17 +78,25 @@ func (c *check) selector(namespace string, s *tenurev1.Selector) {
 func (s *policies) ApplyPolicies(ctx context.Context, req *tenurev1.ApplyPoliciesRequest) (*tenurev1.ApplyPoliciesResponse, error) {
 	var c check
 	c.count("policies", len(req.GetPolicies()), api.MaxAtomicItems)
+	c.count("deletions", len(req.GetDeletions()), api.MaxAtomicItems)
+	if n := len(req.GetPolicies()) + len(req.GetDeletions()); n > api.MaxAtomicItems {
+		c.add(api.OverLimit("deletions", "and policies are %d together and the limit is %d; split them", n, api.MaxAtomicItems))
+	}
 	var edits []rules.PolicyEdit
 	seen := map[api.PolicyName]bool{}
+	add := func(edit rules.PolicyEdit) {
+		if seen[edit.Name] {
+			c.add(api.Invalid("name", "repeats policy %q; give each policy once", edit.Name))
+		}
+		seen[edit.Name] = true
+		edit.NoAdoption, edit.Allowed = req.GetNoAdoption(), auth.PolicyCheck(ctx)
+		edits = append(edits, edit)
+	}
 	for i, p := range req.GetPolicies() {
-		c.item("policies", i, func() {
-			edit := c.policy(p)
-			if seen[edit.Name] {
-				c.add(api.Invalid("name", "repeats policy %q; give each policy once", edit.Name))
-			}
-			seen[edit.Name] = true
-			edits = append(edits, edit)
-		})
+		c.item("policies", i, func() { add(c.policy(p)) })
+	}
+	for i, d := range req.GetDeletions() {
+		c.item("deletions", i, func() { add(rules.PolicyEdit{Name: c.policyName(d), Etag: c.etag("etag", d.GetEtag())}) })
 	}
 	if c.err != nil {
 		return nil, c.err
@@ -96,7 +107,7 @@ func (s *policies) ApplyPolicies(ctx context.Context, req *tenurev1.ApplyPolicie
 
 func (s *policies) DeletePolicy(ctx context.Context, req *tenurev1.DeletePolicyRequest) (*tenurev1.DeletePolicyResponse, error) {
 	var c check
-	edit := rules.PolicyEdit{Name: c.policyName(req), Etag: c.etag("etag", req.GetEtag())}
+	edit := rules.PolicyEdit{Name: c.policyName(req), Etag: c.etag("etag", req.GetEtag()), Allowed: auth.PolicyCheck(ctx)}
 	if c.err != nil {
 		return nil, c.err
 	}
@@ -113,7 +124,7 @@ func (s *policies) ActivatePolicy(ctx context.Context, req *tenurev1.ActivatePol
 	if c.err != nil {
 		return nil, c.err
 	}
-	resp, err := s.engine.Activate(ctx, name, req.GetLimit(), requestID)
+	resp, err := s.engine.Activate(ctx, name, req.GetLimit(), requestID, auth.PolicyCheck(ctx))
 	return resp, s.toStatus(ctx, err)
 }
 
@@ -129,12 +140,16 @@ func (s *policies) GetPolicy(ctx context.Context, req *tenurev1.GetPolicyRequest
 
 func (s *policies) ListPolicies(ctx context.Context, req *tenurev1.ListPoliciesRequest) (*tenurev1.ListPoliciesResponse, error) {
 	var c check
-	namespace, agent := c.text("namespace", req.GetNamespace(), api.MaxObjectPartBytes), c.agentFilter(req.GetAgent())
-	list := scope(fmt.Sprintf("policies %q %q", namespace, agent))
+	filter := engine.PolicyFilter{
+		Namespace: c.text("namespace", req.GetNamespace(), api.MaxObjectPartBytes),
+		Agent:     c.agentFilter(req.GetAgent()),
+		Set:       c.text("set", req.GetSet(), api.MaxNameBytes),
+	}
+	list := scope(fmt.Sprintf("policies %q %q%s", filter.Namespace, filter.Agent, filter.Set))
 	page := c.page(list, req)
 	if c.err != nil {
 		return nil, c.err
 	}
-	found, next, err := s.engine.ListPolicies(ctx, namespace, agent, page)
+	found, next, err := s.engine.ListPolicies(ctx, filter, page)
 	return &tenurev1.ListPoliciesResponse{Policies: found, NextPageToken: list.pageToken(next)}, s.toStatus(ctx, err)
 }

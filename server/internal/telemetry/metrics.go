@@ -1,7 +1,7 @@
 // Package telemetry shows what a server is doing, as metrics, traces and profiles.
 //
 // It uses no global registry or provider, so several servers can share a process.
-// No label's value comes from a caller, so the number of series is bounded.
+// The number of series is bounded, whatever callers send.
 package telemetry
 
 import (
@@ -36,6 +36,7 @@ type Metrics struct {
 	commitSeconds  prometheus.Histogram
 	groupSize      prometheus.Histogram
 	drainsTimedOut prometheus.Counter
+	conflicts      prometheus.Counter
 }
 
 // NewMetrics returns metrics on a registry of their own.
@@ -66,6 +67,9 @@ func NewMetrics() *Metrics {
 		drainsTimedOut: with.NewCounter(prometheus.CounterOpts{
 			Name: "tenure_drains_timed_out_total", Help: "Drains that this replica ended because the holder did not let go.",
 		}),
+		conflicts: with.NewCounter(prometheus.CounterOpts{
+			Name: "tenure_conflicts_total", Help: "Acquires that were refused because of another agent or another source.",
+		}),
 	}
 	// An alert on a rise would miss the first of a series that did not exist before.
 	for _, reason := range []api.Reason{
@@ -87,6 +91,9 @@ func (m *Metrics) Refused(reason api.Reason) { m.refusals.WithLabelValues(string
 
 // DrainTimedOut counts a drain that has been ended by its timeout.
 func (m *Metrics) DrainTimedOut() { m.drainsTimedOut.Inc() }
+
+// Conflict counts a refusal that is a conflict.
+func (m *Metrics) Conflict() { m.conflicts.Inc() }
 
 func (m *Metrics) observeGroup(g store.Group) {
 	m.groupSize.Observe(float64(g.Committed + g.Conflicted + g.Failed))

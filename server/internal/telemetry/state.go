@@ -1,7 +1,10 @@
 package telemetry
 
 import (
+	"cmp"
 	"context"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -17,17 +20,20 @@ func describe(name, help string, labels ...string) *prometheus.Desc {
 }
 
 var (
-	readyDesc   = describe("tenure_ready", "1 if the mirror is loaded and in touch with etcd.")
-	lagDesc     = describe("tenure_mirror_lag_revisions", "How far the mirror is behind the newest revision that etcd is known to have.")
-	claimsDesc  = describe("tenure_claims", "Stored claims.", "state")
-	membersDesc = describe("tenure_members", "Members that have a record.", "health")
-	usedDesc    = describe("tenure_store_used_bytes", "The size of etcd's data and history.")
-	fileDesc    = describe("tenure_store_file_bytes", "The size of etcd's file.")
-	quotaDesc   = describe("tenure_store_quota_bytes", "How large etcd may grow.")
-	runningDesc = describe("tenure_running_weight", "The weight of the calls that are running.")
-	queuedDesc  = describe("tenure_queued_weight", "The weight of the calls that wait for their turn.")
-	watchesDesc = describe("tenure_open_watches", "Open watches and other streams.")
-	waitsDesc   = describe("tenure_open_waits", "Open acquires that have a wait.")
+	readyDesc    = describe("tenure_ready", "1 if the mirror is loaded and in touch with etcd.")
+	lagDesc      = describe("tenure_mirror_lag_revisions", "How far the mirror is behind the newest revision that etcd is known to have.")
+	claimsDesc   = describe("tenure_claims", "Stored claims.", "state")
+	membersDesc  = describe("tenure_members", "Members that have a record.", "health")
+	unownedDesc  = describe("tenure_unowned_objects", "Objects that are reported to exist, and have no owner.")
+	drainDesc    = describe("tenure_oldest_drain_seconds", "The age of the oldest drain, or 0.")
+	strandedDesc = describe("tenure_stranded_claims", "The claims of an agent that has no live member.", "agent")
+	usedDesc     = describe("tenure_store_used_bytes", "The size of etcd's data and history.")
+	fileDesc     = describe("tenure_store_file_bytes", "The size of etcd's file.")
+	quotaDesc    = describe("tenure_store_quota_bytes", "How large etcd may grow.")
+	runningDesc  = describe("tenure_running_weight", "The weight of the calls that are running.")
+	queuedDesc   = describe("tenure_queued_weight", "The weight of the calls that wait for their turn.")
+	watchesDesc  = describe("tenure_open_watches", "Open watches and other streams.")
+	waitsDesc    = describe("tenure_open_waits", "Open acquires that have a wait.")
 )
 
 // Follow counts the commits of a store that is not running yet. It also adds the gauges,
@@ -64,6 +70,7 @@ func (s state) Collect(out chan<- prometheus.Metric) {
 	g.set(readyDesc, 1)
 	g.set(lagDesc, s.store.Lag(snapshot))
 	g.setClaims(snapshot)
+	g.setOldestDrain(snapshot)
 	g.setMembers(snapshot)
 	if space := s.store.Space(); space.File > 0 {
 		g.set(usedDesc, space.Used)
@@ -80,12 +87,40 @@ func (g gauges) set(desc *prometheus.Desc, value int64, labels ...string) {
 
 func (g gauges) setClaims(s *store.Snapshot) {
 	counts := map[tenurev1.Claim_State]int64{tenurev1.Claim_FREE: 0, tenurev1.Claim_HELD: 0, tenurev1.Claim_RESERVED: 0, tenurev1.Claim_DRAINING: 0}
+	owned := map[string]int64{} // by agent
+	var unowned int64
 	for _, count := range s.Tally() {
 		counts[rules.StateOf(count.Summary)] += int64(count.Records)
+		if count.Agent != "" {
+			owned[count.Agent] += int64(count.Records)
+		} else if count.Reported {
+			unowned += int64(count.Records)
+		}
 	}
 	for state, n := range counts {
 		g.set(claimsDesc, n, state.String())
 	}
+	g.set(unownedDesc, unowned)
+	g.setStranded(s, owned)
+}
+
+// setStranded names the agents, so that an alert can be silenced for one that is meant to rest between its runs.
+func (g gauges) setStranded(s *store.Snapshot, owned map[string]int64) {
+	const mostAgents = 100
+	maps.DeleteFunc(owned, func(agent string, _ int64) bool { return len(s.Roster(agent)) > 0 })
+	agents := slices.SortedFunc(maps.Keys(owned), func(a, b string) int { return cmp.Or(cmp.Compare(owned[b], owned[a]), cmp.Compare(a, b)) })
+	for _, agent := range agents[:min(len(agents), mostAgents)] {
+		g.set(strandedDesc, owned[agent], agent)
+	}
+}
+
+func (g gauges) setOldestDrain(s *store.Snapshot) {
+	now := time.Now()
+	var oldest time.Duration
+	for entry := range s.Draining() {
+		oldest = max(oldest, entry.DrainAge(now))
+	}
+	g.set(drainDesc, int64(oldest.Seconds()))
 }
 
 func (g gauges) setMembers(s *store.Snapshot) {

@@ -120,7 +120,9 @@ type Agent struct {
 	// In milliseconds.
 	RebalanceDelay int64 `protobuf:"varint,9,opt,name=rebalance_delay,json=rebalanceDelay,proto3" json:"rebalance_delay,omitempty"`
 	// In milliseconds.
-	RejoinGrace   int64 `protobuf:"varint,10,opt,name=rejoin_grace,json=rejoinGrace,proto3" json:"rejoin_grace,omitempty"`
+	RejoinGrace int64 `protobuf:"varint,10,opt,name=rejoin_grace,json=rejoinGrace,proto3" json:"rejoin_grace,omitempty"`
+	// The set that it belongs to, from format 2 on.
+	Set           *string `protobuf:"bytes,11,opt,name=set,proto3,oneof" json:"set,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -223,6 +225,13 @@ func (x *Agent) GetRejoinGrace() int64 {
 		return x.RejoinGrace
 	}
 	return 0
+}
+
+func (x *Agent) GetSet() string {
+	if x != nil && x.Set != nil {
+		return *x.Set
+	}
+	return ""
 }
 
 // Placement says whose share each bucket of a SHARDED agent is in. It is stored under the agent's name, from format 2 on.
@@ -1333,7 +1342,7 @@ type Order struct {
 	ToAgent string `protobuf:"bytes,1,opt,name=to_agent,json=toAgent,proto3" json:"to_agent,omitempty"`
 	// The next holder, if one is named.
 	ToMemberUid string `protobuf:"bytes,2,opt,name=to_member_uid,json=toMemberUid,proto3" json:"to_member_uid,omitempty"`
-	// The operator.
+	// Who asked.
 	Actor         string `protobuf:"bytes,3,opt,name=actor,proto3" json:"actor,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1528,7 +1537,7 @@ type Change struct {
 	Agent string `protobuf:"bytes,3,opt,name=agent,proto3" json:"agent,omitempty"`
 	// The member concerned.
 	MemberName string `protobuf:"bytes,4,opt,name=member_name,json=memberName,proto3" json:"member_name,omitempty"`
-	// The operator who asked for it.
+	// Who asked for it.
 	Actor         string `protobuf:"bytes,5,opt,name=actor,proto3" json:"actor,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1716,7 +1725,9 @@ type Policy struct {
 	// Counts its changes.
 	Generation int64 `protobuf:"varint,11,opt,name=generation,proto3" json:"generation,omitempty"`
 	// The version of the PolicySet that last changed it.
-	Version       int64 `protobuf:"varint,12,opt,name=version,proto3" json:"version,omitempty"`
+	Version int64 `protobuf:"varint,12,opt,name=version,proto3" json:"version,omitempty"`
+	// The set that it belongs to, from format 2 on.
+	Set           *string `protobuf:"bytes,13,opt,name=set,proto3,oneof" json:"set,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1833,6 +1844,13 @@ func (x *Policy) GetVersion() int64 {
 		return x.Version
 	}
 	return 0
+}
+
+func (x *Policy) GetSet() string {
+	if x != nil && x.Set != nil {
+		return *x.Set
+	}
+	return ""
 }
 
 // PolicySet is rewritten with every change to any policy, so one guard covers them all.
@@ -2174,7 +2192,7 @@ const file_tenure_store_v1_records_proto_rawDesc = "" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x1d\n" +
 	"\n" +
 	"token_base\x18\x03 \x01(\x03R\ttokenBase\x12\x1c\n" +
-	"\trestoring\x18\x04 \x01(\bR\trestoring\"\xfc\x02\n" +
+	"\trestoring\x18\x04 \x01(\bR\trestoring\"\x9b\x03\n" +
 	"\x05Agent\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1f\n" +
 	"\vcreate_time\x18\x02 \x01(\x03R\n" +
@@ -2189,7 +2207,9 @@ const file_tenure_store_v1_records_proto_rawDesc = "" +
 	"\x06freeze\x18\b \x01(\v2\x17.tenure.store.v1.FreezeR\x06freeze\x12'\n" +
 	"\x0frebalance_delay\x18\t \x01(\x03R\x0erebalanceDelay\x12!\n" +
 	"\frejoin_grace\x18\n" +
-	" \x01(\x03R\vrejoinGrace\"\xe2\x01\n" +
+	" \x01(\x03R\vrejoinGrace\x12\x15\n" +
+	"\x03set\x18\v \x01(\tH\x00R\x03set\x88\x01\x01B\x06\n" +
+	"\x04_set\"\xe2\x01\n" +
 	"\tPlacement\x128\n" +
 	"\x06shares\x18\x01 \x03(\v2 .tenure.store.v1.Placement.ShareR\x06shares\x12\x16\n" +
 	"\x06owners\x18\x02 \x03(\rR\x06owners\x12\x18\n" +
@@ -2339,7 +2359,7 @@ const file_tenure_store_v1_records_proto_rawDesc = "" +
 	"\rrefused_agent\x18\x03 \x01(\tR\frefusedAgent\x12\x16\n" +
 	"\x06reason\x18\x04 \x01(\tR\x06reason\x12\x14\n" +
 	"\x05count\x18\x05 \x01(\x03R\x05count\x12\x1b\n" +
-	"\tlast_time\x18\x06 \x01(\x03R\blastTime\"\xb4\x03\n" +
+	"\tlast_time\x18\x06 \x01(\x03R\blastTime\"\xd3\x03\n" +
 	"\x06Policy\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
@@ -2361,7 +2381,9 @@ const file_tenure_store_v1_records_proto_rawDesc = "" +
 	"\n" +
 	"generation\x18\v \x01(\x03R\n" +
 	"generation\x12\x18\n" +
-	"\aversion\x18\f \x01(\x03R\aversion\"\\\n" +
+	"\aversion\x18\f \x01(\x03R\aversion\x12\x15\n" +
+	"\x03set\x18\r \x01(\tH\x00R\x03set\x88\x01\x01B\x06\n" +
+	"\x04_set\"\\\n" +
 	"\tPolicySet\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x03R\aversion\x125\n" +
 	"\tunmatched\x18\x02 \x03(\v2\x17.tenure.store.v1.RegionR\tunmatched\"\x98\x01\n" +
@@ -2461,10 +2483,12 @@ func file_tenure_store_v1_records_proto_init() {
 	if File_tenure_store_v1_records_proto != nil {
 		return
 	}
+	file_tenure_store_v1_records_proto_msgTypes[1].OneofWrappers = []any{}
 	file_tenure_store_v1_records_proto_msgTypes[3].OneofWrappers = []any{}
 	file_tenure_store_v1_records_proto_msgTypes[8].OneofWrappers = []any{}
 	file_tenure_store_v1_records_proto_msgTypes[12].OneofWrappers = []any{}
 	file_tenure_store_v1_records_proto_msgTypes[14].OneofWrappers = []any{}
+	file_tenure_store_v1_records_proto_msgTypes[17].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

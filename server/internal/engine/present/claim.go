@@ -65,6 +65,12 @@ func (p *Claims) Next(s *store.Snapshot, r read.Record) *tenurev1.Claim {
 		}
 		return c
 	}
+	if r.Drain != nil {
+		c.DrainStartTime = timestamp(r.Drain.Deadline - r.Drain.Timeout)
+	}
+	if actor := r.Drain.GetOrder().GetActor(); actor != "" {
+		c.DrainActor = new(actor)
+	}
 	if r.ReserveFor != 0 {
 		c.ReserveFor, c.ReservationDeadline = durationpb.New(time.Duration(r.ReserveFor)*time.Millisecond), timestamp(r.Reservation.GetDeadline())
 	}

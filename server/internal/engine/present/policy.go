@@ -52,5 +52,6 @@ func (pp Policies) Policy(p *storev1.Policy, config []byte) *tenurev1.Policy {
 		Generation: p.Generation,
 		Status:     pp.Status(p),
 		CreateTime: timestamp(p.CreateTime),
+		Set:        p.Set,
 	}
 }

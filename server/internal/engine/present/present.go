@@ -61,6 +61,7 @@ func Agent(s *store.Snapshot, a *storev1.Agent, now time.Time) *tenurev1.Agent {
 		NotReadyAfter:   durationpb.New(rules.NotReadyAfter(a)),
 		DrainTimeout:    durationpb.New(rules.DrainTimeout(a)),
 		Conditions:      census.Conditions(a),
+		Set:             a.Set,
 	}
 	if a.RebalanceDelay != 0 {
 		agent.RebalanceDelay = durationpb.New(rules.RebalanceDelay(a))

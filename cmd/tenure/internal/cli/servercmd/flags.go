@@ -56,5 +56,6 @@ func addSecurityFlags(flags *pflag.FlagSet, config *server.Config) {
 	flags.StringVar(&config.TLSClientCAFile, "tls-client-ca", "", "a PEM file with the authorities that sign clients' certificates")
 	flags.StringVar(&config.AuthConfigFile, "auth-config", "", "a YAML file that binds identities to roles (default: every caller is an operator)")
 	flags.StringSliceVar(&config.AllowedHosts, "allowed-hosts", nil, "more host names to answer HTTP under, without --auth-config")
+	flags.StringVar(&config.AuditLogFile, "audit-log", "", "a file for a JSON line on each operator's action, preemption and denied call; - is stdout")
 	flags.BoolVar(&config.Insecure, "insecure", false, "allow listening beyond loopback without TLS or without --auth-config")
 }
