@@ -26,6 +26,7 @@ import (
 
 	"github.com/tenure-cp/tenure/agentclient"
 	"github.com/tenure-cp/tenure/api"
+	"github.com/tenure-cp/tenure/cmd/tenure/internal/bridge/policies"
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
 )
 
@@ -34,10 +35,13 @@ const requestTimeout = time.Minute
 
 // Config describes a [Bridge].
 type Config struct {
-	Cluster    string // the cluster's name in Tenure
-	Resources  []Resource
-	IgnoreKeys []string // annotations to leave out of fingerprints, beside the default ones
-	Tasks      []Task
+	Cluster      string // the cluster's name in Tenure
+	Resources    []Resource
+	IgnoreKeys   []string // annotations to leave out of fingerprints, beside the default ones
+	IgnoreFields []IgnoredField
+	// SyncPolicies keeps Tenure's policies in step with the cluster's Policy and ClusterPolicy resources.
+	SyncPolicies bool
+	Tasks        []Task
 
 	Agent string // empty means one named after the cluster
 	Name  string
@@ -63,6 +67,7 @@ type Bridge struct {
 	dynamic   dynamic.Interface
 	events    corev1client.EventsGetter
 	health    *health
+	metrics   *metrics
 	served    map[Resource]*atomic.Pointer[resourceSync] // nil until a full list has been reported, and after its watch has ended
 }
 
@@ -94,6 +99,7 @@ func New(config Config) (_ *Bridge, err error) {
 		return nil, err
 	}
 	b.health = &health{member: b.member, log: config.Logger}
+	b.metrics = newMetrics(b)
 	if err := b.connect(); err != nil {
 		return nil, fmt.Errorf("kubeconfig: %w", err)
 	}
@@ -121,11 +127,11 @@ func (b *Bridge) connect() (err error) {
 	return nil
 }
 
-// Run works whenever this replica is the active one, and answers health checks on listener, until
+// Run works whenever this replica is the active one, and serves health checks and metrics on listener, until
 // ctx ends. It waits out every fault of the cluster, and fails only if it cannot register or listen.
 func (b *Bridge) Run(ctx context.Context, listener net.Listener) error {
 	b.config.Logger.InfoContext(ctx, "bridge started", "cluster", b.config.Cluster, "agent", b.config.Agent, "http", listener.Addr().String())
-	server := &http.Server{Handler: b.health.handler(), ReadHeaderTimeout: 10 * time.Second}
+	server := &http.Server{Handler: b.health.handler(b.metrics.handler), ReadHeaderTimeout: 10 * time.Second}
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return b.member.Start(ctx) })
 	group.Go(func() error {
@@ -154,6 +160,9 @@ func (b *Bridge) work(ctx context.Context, _ int64) error {
 			return task.Run(ctx)
 		}})
 	}
+	if b.config.SyncPolicies {
+		jobs = append(jobs, b.policyJob(policies.Namespaced), b.policyJob(policies.ClusterWide))
+	}
 	b.health.activate(jobs)
 	var running sync.WaitGroup
 	for _, job := range jobs {
@@ -166,4 +175,19 @@ func (b *Bridge) work(ctx context.Context, _ int64) error {
 	b.health.standBy()
 	b.config.Logger.InfoContext(ctx, "this replica is no longer active")
 	return ctx.Err()
+}
+
+func (b *Bridge) policyJob(kind policies.Kind) Task {
+	name := "sync/" + kind.Resource
+	s := policies.NewSync(policies.Config{Kind: kind, Cluster: b.config.Cluster, Kube: b.dynamic, Tenure: b.config.Tenure, Logger: b.config.Logger})
+	return Task{name, func(ctx context.Context) error {
+		err := s.Run(ctx, func() { b.health.noteResult(name, nil) })
+		if errors.Is(err, policies.ErrNoDefinition) {
+			return stateError{absent, err}
+		}
+		if call, ok := errors.AsType[*policies.KubeError](err); ok {
+			return kubeError(call.Verb, call.Resource, call.Err)
+		}
+		return err
+	}}
 }

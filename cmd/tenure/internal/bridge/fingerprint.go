@@ -64,18 +64,26 @@ type authored struct {
 	Labels      map[string]string       `json:"labels,omitempty"`
 	Annotations map[string]string       `json:"annotations,omitempty"`
 	Owners      []metav1.OwnerReference `json:"owners,omitempty"`
-	Content     map[string]any          `json:"content"`
+	Content     any                     `json:"content"`
 }
 
 // fingerprint changes when a user changes the object.
-func fingerprint(object *unstructured.Unstructured, ignored keyPatterns) (string, error) {
+func fingerprint(object *unstructured.Unstructured, ignored keyPatterns, fields ...IgnoredField) (string, error) {
 	a := authored{
 		UID: object.GetUID(), Labels: usersLabels(object), Annotations: object.GetAnnotations(),
-		Owners: object.GetOwnerReferences(), Content: maps.Clone(object.Object),
+		Owners: object.GetOwnerReferences(),
 	}
 	maps.DeleteFunc(a.Annotations, func(key, _ string) bool { return ignored.match(key) })
+	content := maps.Clone(object.Object)
 	for _, field := range []string{"apiVersion", "kind", "metadata", "status"} {
-		delete(a.Content, field)
+		delete(content, field)
+	}
+	a.Content = content
+	for _, field := range fields {
+		a.Content = without(a.Content, field.path)
+	}
+	if a.Content == nil {
+		a.Content = struct{}{} // as for an object that never had any
 	}
 	hash := sha256.New()
 	if err := json.NewEncoder(hash).Encode(a); err != nil { // it sorts the keys of maps

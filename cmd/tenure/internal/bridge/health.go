@@ -50,7 +50,7 @@ type partHealth struct {
 	job     bool // a resource or a task, as opposed to labels or Events
 }
 
-// health shows the state of each part: in the log, at /readyz, and in the member's report.
+// health shows the state of each part: in the log, at /readyz and /metrics, and in the member's report.
 type health struct {
 	member *agentclient.Member
 	log    *slog.Logger
@@ -103,6 +103,13 @@ func (h *health) noteResult(part string, err error) {
 	h.report()
 }
 
+// current returns how each part is doing, or nil on standby.
+func (h *health) current() map[string]partHealth {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return maps.Clone(h.parts)
+}
+
 // report needs the lock.
 func (h *health) report() {
 	const room = 4 << 10 // for each state; a report over the server's limit would fail every heartbeat
@@ -139,8 +146,9 @@ func (h *health) readiness(ctx context.Context) (ready bool, text string) {
 	return ready, strings.Join(lines, "\n") + "\n"
 }
 
-func (h *health) handler() http.Handler {
+func (h *health) handler(metrics http.Handler) http.Handler {
 	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", metrics)
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { answer(w, true, "ok\n") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
 		ready, text := h.readiness(r.Context())

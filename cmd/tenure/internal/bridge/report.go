@@ -150,6 +150,8 @@ func (s *resourceSync) send(ctx context.Context, changes []change) error {
 	if err := sendAcceptable(ctx, reports, s.config.Tenure.ReportObjects, func(f agentclient.Facts, err error) { skip(f.Object, err) }); err != nil {
 		return fmt.Errorf("report %s: %w", s.resource, err)
 	}
+	s.metrics.sent.WithLabelValues(s.resource.String(), "report").Add(float64(len(reports)))
+	s.metrics.sent.WithLabelValues(s.resource.String(), "forget").Add(float64(len(gone)))
 	s.remember(changes)
 	return nil
 }

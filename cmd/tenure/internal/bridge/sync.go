@@ -37,6 +37,8 @@ type resourceSync struct {
 	client   dynamic.NamespaceableResourceInterface
 	queue    workqueue.TypedRateLimitingInterface[types.NamespacedName] // objects whose label may be untrue
 
+	ignoredFields []IgnoredField // those for this resource
+
 	mu      sync.Mutex
 	objects map[types.NamespacedName]entry  // as Tenure has been told
 	owners  map[types.NamespacedName]string // as the watch of claims has told
@@ -65,6 +67,11 @@ func (b *Bridge) serve(ctx context.Context, resource Resource) error {
 		objects: map[types.NamespacedName]entry{}, owners: map[types.NamespacedName]string{},
 	}
 	defer s.queue.ShutDown()
+	for _, field := range b.config.IgnoreFields {
+		if field.resource == "" || field.resource == resource.String() {
+			s.ignoredFields = append(s.ignoredFields, field)
+		}
+	}
 	version, err := s.fullSync(ctx)
 	if err != nil {
 		return err
@@ -133,7 +140,7 @@ type change struct {
 }
 
 func (s *resourceSync) changeOf(object *unstructured.Unstructured) (change, error) {
-	sum, err := fingerprint(object, s.ignored)
+	sum, err := fingerprint(object, s.ignored, s.ignoredFields...)
 	if err != nil {
 		return change{}, fmt.Errorf("%s: %w", s.resource, err)
 	}
@@ -158,6 +165,12 @@ func (s *resourceSync) lookUp(name types.NamespacedName) (e entry, owner string,
 	defer s.mu.Unlock()
 	e, exists = s.objects[name]
 	return e, s.owners[name], exists
+}
+
+func (s *resourceSync) count() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.objects)
 }
 
 // update changes an object's entry, unless the object has gone or been replaced.

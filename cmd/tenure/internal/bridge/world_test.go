@@ -127,6 +127,7 @@ func (t *transcript) String() string {
 type replica struct {
 	stop      func()
 	readyz    func() string // the status, then the body
+	metrics   func() string
 	log, sent transcript
 }
 
@@ -157,14 +158,16 @@ func (w *world) start(resources string, adjust ...func(*Config)) *replica {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	w.check(err)
 	r.stop = w.background(func(ctx context.Context) error { return b.Run(ctx, listener) })
-	r.readyz = func() string {
-		reply, err := http.Get("http://" + listener.Addr().String() + "/readyz")
+	get := func(path string) string {
+		reply, err := http.Get("http://" + listener.Addr().String() + path)
 		w.check(err)
 		defer reply.Body.Close()
 		body, err := io.ReadAll(reply.Body)
 		w.check(err)
 		return fmt.Sprintf("%d %s", reply.StatusCode, body)
 	}
+	r.readyz = func() string { return get("/readyz") }
+	r.metrics = func() string { return get("/metrics") }
 	return r
 }
 

@@ -81,3 +81,17 @@ func TestLargePoliciesTakeStepsOnlyIfTheyMust(t *testing.T) {
 		t.Errorf("there are %d policies after %.500q", len(w.policies()), notes)
 	}
 }
+
+func TestManyPoliciesArePrunedAfterTheirReplacementsAreStored(t *testing.T) {
+	w := newWorld(t)
+	w.tenure(manyPolicies(1000, func(int) string { return "priority: 1" }), "apply", "-f", "-", "--set", "s")
+	w.report([]string{"x"})
+	const last = "{kind: Policy, name: last, agent: a0, selectors: [kind: Job]}"
+	if _, notes := w.tenure(last, "apply", "-f", "-", "--set", "s", "--prune"); strings.Count(notes, "deleted policy") != 1000 || len(w.policies()) != 1 {
+		t.Errorf("there are %d policies after %.500q", len(w.policies()), notes)
+	}
+	claim, err := w.client.GetClaim(t.Context(), api.Object{Kind: "Job", Namespace: "prod", Name: "x"})
+	if err != nil || claim.GetPolicy().GetName() != "last" || strings.Contains(claim.String(), "NO_POLICY_MATCHES") {
+		t.Errorf("got %v, %v; want it to have had an owner throughout", claim, err)
+	}
+}

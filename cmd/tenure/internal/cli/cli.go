@@ -41,7 +41,7 @@ func newRoot(version string) *cobra.Command {
 	root := command.Group("tenure", "Say who owns each object, who is alive, and why",
 		fightscmd.New(), servercmd.NewDemo(), servercmd.NewServe(), bridgecmd.New(), statuscmd.New(),
 		claimcmd.New(), membercmd.New(), agentcmd.New(), policycmd.New(), objectcmd.New(),
-		applycmd.New(), claimcmd.NewExplain(), conflictcmd.New(),
+		applycmd.NewApply(), applycmd.NewDiff(), applycmd.NewDelete(), claimcmd.NewExplain(), conflictcmd.New(),
 		servercmd.NewBackup(), servercmd.NewRestore(), newVersion(version))
 	root.Long = `Tenure says who owns each object, who is alive, and why.
 

@@ -26,7 +26,8 @@ func TestEveryCommandNamesAnUnreachableServerInOneLine(t *testing.T) {
 	w.check(os.WriteFile(filepath.Join(w.dir, "agent.yaml"), []byte("{kind: Agent, name: a}"), 0o600))
 
 	lines := []string{
-		"status", "status -w", "explain Job/x", "apply -f agent.yaml", "backup copy", "conflict list", "conflict list -w",
+		"status", "status -w", "explain Job/x", "apply -f agent.yaml", "diff -f agent.yaml", "delete -f agent.yaml",
+		"backup copy", "conflict list", "conflict list -w",
 		"claim list", "claim list -w", "claim get Job/x", "claim describe Job/x", "claim check Job/x 1", "claim run Job/x --agent a -- true",
 		"claim transfer Job/x --to a", "claim revoke Job/x", "claim cancel-preemption Job/x", "object report Job/x", "object forget Job/x",
 		"member list", "member list -w", "member get a/b", "member evict a/b",
@@ -36,7 +37,11 @@ func TestEveryCommandNamesAnUnreachableServerInOneLine(t *testing.T) {
 	want := regexp.MustCompile(`\Atenure: cannot (reach a server at|connect to) ` + regexp.QuoteMeta(w.addr) + ` .*--endpoints.*\n\z`)
 	for _, line := range lines {
 		out, err := w.command("tenure", strings.Fields(line)...).CombinedOutput()
-		if exitCodeOf(err) != exitFailure || !want.Match(out) {
+		code := exitFailure
+		if strings.HasPrefix(line, "diff") {
+			code = 4
+		}
+		if exitCodeOf(err) != code || !want.Match(out) {
 			t.Errorf("tenure %s: %v: %s", line, err, out)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -46,44 +47,64 @@ type Set struct {
 	Documents int
 	// OpenMode names the agents whose mode is written as MODE_UNSPECIFIED, as it is printed for one that has none yet.
 	OpenMode map[string]bool
+	// Unread names the directories that were passed over, but for hidden ones.
+	Unread []string
 
 	seen     map[string]Place
 	warnings warnings
 }
 
 // Read reads files, the YAML and JSON files directly in directories, and stdin for "-".
-func Read(paths []string, stdin io.Reader) (*Set, error) {
+func Read(paths []string, stdin io.Reader) (*Set, error) { return readPaths(paths, stdin, false) }
+
+// ReadTree is like [Read], and also reads the directories below. It follows no link to one, which could lead in a circle.
+func ReadTree(paths []string, stdin io.Reader) (*Set, error) { return readPaths(paths, stdin, true) }
+
+func readPaths(paths []string, stdin io.Reader, recursive bool) (*Set, error) {
 	set := &Set{OpenMode: map[string]bool{}, seen: map[string]Place{}}
 	for _, path := range paths {
-		if err := set.readPath(path, stdin); err != nil {
+		var err error
+		switch {
+		case path == "-":
+			err = set.read("stdin", stdin)
+		case isDir(path):
+			err = set.readDir(path, recursive)
+		default:
+			err = set.readFile(path)
+		}
+		if err != nil {
 			return nil, err
 		}
 	}
 	return set, nil
 }
 
-func (s *Set) readPath(path string, stdin io.Reader) error {
-	if path == "-" {
-		return s.read("stdin", stdin)
-	}
-	if info, err := os.Stat(path); err != nil || !info.IsDir() {
-		return s.readFile(path)
-	}
-	entries, err := os.ReadDir(path)
+func (s *Set) readDir(dir string, recursive bool) error {
+	entries, err := os.ReadDir(dir)
 	if err != nil {
 		return err
 	}
 	for _, entry := range entries {
-		name := strings.ToLower(entry.Name())
-		// Editors and archivers leave hidden files with the same endings.
-		if entry.IsDir() || name[0] == '.' || !slices.Contains([]string{".yaml", ".yml", ".json"}, filepath.Ext(name)) {
-			continue
+		name, path := strings.ToLower(entry.Name()), filepath.Join(dir, entry.Name())
+		switch {
+		case name[0] == '.': // Editors and archivers leave hidden files with the same endings.
+		case entry.IsDir() && recursive:
+			err = s.readDir(path, true)
+		case entry.IsDir() || entry.Type() == fs.ModeSymlink && isDir(path):
+			s.Unread = append(s.Unread, path)
+		case slices.Contains([]string{".yaml", ".yml", ".json"}, filepath.Ext(name)):
+			err = s.readFile(path)
 		}
-		if err := s.readFile(filepath.Join(path, entry.Name())); err != nil {
+		if err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func isDir(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
 }
 
 func (s *Set) readFile(path string) error {

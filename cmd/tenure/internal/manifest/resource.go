@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+	"google.golang.org/protobuf/proto"
 
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
 )
@@ -126,4 +127,16 @@ func kindOf(entries []entry, implied string) string {
 		}
 	}
 	return implied
+}
+
+// Settings returns a copy of a resource of a kind, without its etag and the fields that only the server writes.
+func Settings[M proto.Message](kind string, resource M) M {
+	settings := proto.CloneOf(resource)
+	message := settings.ProtoReflect()
+	for _, name := range append([]string{"etag"}, outputOnly[kind]...) {
+		if field := message.Descriptor().Fields().ByJSONName(name); field != nil {
+			message.Clear(field)
+		}
+	}
+	return settings
 }

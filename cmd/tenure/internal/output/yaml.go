@@ -1,6 +1,7 @@
 package output
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 )
 
@@ -28,6 +30,21 @@ func writeYAML(out io.Writer, item proto.Message, kind string, l layout) error {
 	if err != nil {
 		return err
 	}
+	return writeAsYAML(out, text, kind, l)
+}
+
+// SparseYAML writes a resource without the fields that are empty, as people write it in a file.
+func SparseYAML(item proto.Message, kind string) ([]byte, error) {
+	text, err := protojson.Marshal(item)
+	if err != nil {
+		return nil, err
+	}
+	var document bytes.Buffer
+	err = writeAsYAML(&document, text, kind, layout{})
+	return document.Bytes(), err
+}
+
+func writeAsYAML(out io.Writer, text []byte, kind string, l layout) error {
 	var fields map[string]any
 	if err := json.Unmarshal(text, &fields); err != nil {
 		return err
@@ -46,7 +63,7 @@ func writeYAML(out io.Writer, item proto.Message, kind string, l layout) error {
 	if err := errors.Join(encoder.Encode(root), encoder.Close()); err != nil {
 		return err
 	}
-	_, err = fmt.Fprint(out, l.before, EscapeQuoted(document.String()))
+	_, err := fmt.Fprint(out, l.before, EscapeQuoted(document.String()))
 	return err
 }
 

@@ -33,7 +33,7 @@ var agentView = output.View[*tenurev1.Agent]{
 	Noun:     "agent",
 	Plural:   "agents",
 	Header:   []string{"NAME", "MODE", "LIVE-MEMBERS", "QUORATE", "ALL-READY", "ID-MISMATCH", "AGE", "FROZEN"},
-	Optional: []string{"REBALANCE-DELAY", "REJOIN-GRACE"},
+	Optional: []string{"REBALANCE-DELAY", "REJOIN-GRACE", "SET"},
 	Name:     (*tenurev1.Agent).GetName,
 	Row: func(a *tenurev1.Agent, now time.Time) []string {
 		live := strconv.Itoa(int(a.GetLiveMembers()))
@@ -46,7 +46,7 @@ var agentView = output.View[*tenurev1.Agent]{
 		}
 		return []string{
 			a.GetName(), command.EnumName(a.GetMode()), live, status["Quorate"], status["AllMembersReady"], status["ClusterIDMismatch"],
-			output.Age(a.GetCreateTime(), now), describeFreeze(a.GetFreeze(), now), describeWait(a.GetRebalanceDelay()), describeWait(a.GetRejoinGrace()),
+			output.Age(a.GetCreateTime(), now), describeFreeze(a.GetFreeze(), now), describeWait(a.GetRebalanceDelay()), describeWait(a.GetRejoinGrace()), a.GetSet(),
 		}
 	},
 }

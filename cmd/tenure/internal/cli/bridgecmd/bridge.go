@@ -24,6 +24,7 @@ import (
 type bridgeFlags struct {
 	config                      bridge.Config
 	resources, peerings, leases []string
+	ignoreFields                []string
 	leaseTTL                    time.Duration
 	cluster                     kubeconfig.Flags
 	listen                      string
@@ -42,6 +43,9 @@ It reports the objects of --resources, so that policies can match them, and show
 owners in a label and in Events. Of several replicas, one works at a time.`,
 		Example: `  # Report the Deployments and Services of kubectl's current cluster
   tenure bridge --cluster prod --resources deployments.apps,services
+
+  # Also apply its Policy and ClusterPolicy resources
+  tenure bridge --cluster prod --resources deployments.apps --sync-policies
 
   # Show a Kopf operator's peers as members of the agent "operator"
   tenure bridge --kopf-peering operator:default`,
@@ -63,12 +67,14 @@ owners in a label and in Events. Of several replicas, one works at a time.`,
 	flags.StringVar(&f.config.Cluster, "cluster", api.DefaultCluster, "the cluster's name in Tenure")
 	flags.StringSliceVar(&f.resources, "resources", nil, "the resources to report, each as PLURAL[.VERSION][.GROUP]")
 	flags.StringSliceVar(&f.config.IgnoreKeys, "ignore-key", nil, "an annotation whose changes are no user's; a final * matches any rest")
+	flags.StringSliceVar(&f.ignoreFields, "ignore-field", nil, "a field whose changes are no user's, as [RESOURCE:]PATH; repeatable")
+	flags.BoolVar(&f.config.SyncPolicies, "sync-policies", false, "keep Tenure's policies in step with the cluster's Policy and ClusterPolicy resources")
 	flags.StringSliceVar(&f.peerings, "kopf-peering", nil, "join a Kopf peering object to an agent, as AGENT:[NAMESPACE/]NAME; repeatable")
 	flags.StringArrayVar(&f.leases, "leases", nil, "show Leases as an agent's members, as AGENT[@NAMESPACE]:SELECTOR; repeatable")
 	flags.DurationVar(&f.leaseTTL, "lease-ttl", time.Minute, "how long a member of --leases lives after a renewal")
 	flags.StringVar(&f.config.Agent, "agent", "", "the agent that the replicas share (default: bridge-CLUSTER)")
 	flags.DurationVar(&f.config.TTL, "ttl", api.DefaultTTL, "how long after a replica's crash the next takes over")
-	flags.StringVar(&f.listen, "http-listen", "127.0.0.1:7422", "the address for /healthz and /readyz")
+	flags.StringVar(&f.listen, "http-listen", "127.0.0.1:7422", "the address for /healthz, /readyz and /metrics")
 	f.cluster.Add(cmd)
 	f.logs.Add(cmd)
 	return cmd
@@ -76,8 +82,8 @@ owners in a label and in Events. Of several replicas, one works at a time.`,
 
 // complete fills in the config, all but its client of Tenure.
 func (f *bridgeFlags) complete(cmd *cobra.Command) (err error) {
-	if len(f.resources)+len(f.peerings)+len(f.leases) == 0 {
-		return command.Usagef("there is nothing to bridge; give --resources, --kopf-peering or --leases")
+	if len(f.resources)+len(f.peerings)+len(f.leases) == 0 && !f.config.SyncPolicies {
+		return command.Usagef("there is nothing to bridge; give --resources, --kopf-peering or --leases, or else --sync-policies")
 	}
 	for _, text := range f.resources {
 		resource, err := bridge.ParseResource(text)
@@ -85,6 +91,13 @@ func (f *bridgeFlags) complete(cmd *cobra.Command) (err error) {
 			return command.Usagef("--resources: %w", err)
 		}
 		f.config.Resources = append(f.config.Resources, resource)
+	}
+	for _, text := range f.ignoreFields {
+		field, err := bridge.ParseIgnoredField(text, f.config.Resources)
+		if err != nil {
+			return command.Usagef("--ignore-field: %w", err)
+		}
+		f.config.IgnoreFields = append(f.config.IgnoreFields, field)
 	}
 	if err := f.addTasks(); err != nil {
 		return err

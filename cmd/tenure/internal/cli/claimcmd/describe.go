@@ -115,6 +115,9 @@ func (d description) page(now time.Time) *output.Page {
 	if claim.GetState() == tenurev1.Claim_DRAINING {
 		page.Field("Drain", "%s; %s", output.Left(claim.GetDrainDeadline(), now), d.describeSuccessor())
 	}
+	if actor := claim.GetDrainActor(); actor != "" {
+		page.Field("Asked by", "%s", actor)
+	}
 	if deadline := claim.GetReservationDeadline(); deadline != nil {
 		page.Field("Reserved", "%s", output.Left(deadline, now))
 	}

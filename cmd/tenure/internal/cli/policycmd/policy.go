@@ -28,15 +28,16 @@ func New() *cobra.Command {
 }
 
 var policyView = output.View[*tenurev1.Policy]{
-	Kind:   manifest.KindPolicy,
-	Noun:   "policy",
-	Plural: "policies",
-	Header: []string{"NAMESPACE", "NAME", "AGENT", "PRIORITY", "PREEMPTION", "ACTIVATION", "OWNED", "PENDING", "AGE"},
-	Name:   func(p *tenurev1.Policy) string { return Format(p) },
+	Kind:     manifest.KindPolicy,
+	Noun:     "policy",
+	Plural:   "policies",
+	Header:   []string{"NAMESPACE", "NAME", "AGENT", "PRIORITY", "PREEMPTION", "ACTIVATION", "OWNED", "PENDING", "AGE"},
+	Optional: []string{"SET"},
+	Name:     func(p *tenurev1.Policy) string { return Format(p) },
 	Row: func(p *tenurev1.Policy, now time.Time) []string {
 		return []string{
 			p.GetNamespace(), p.GetName(), p.GetAgent(), strconv.Itoa(int(p.GetPriority())), command.EnumName(p.GetPreemption()), command.EnumName(p.GetActivation()),
-			strconv.FormatInt(p.GetStatus().GetOwned(), 10), strconv.FormatInt(p.GetStatus().GetPending(), 10), output.Age(p.GetCreateTime(), now),
+			strconv.FormatInt(p.GetStatus().GetOwned(), 10), strconv.FormatInt(p.GetStatus().GetPending(), 10), output.Age(p.GetCreateTime(), now), p.GetSet(),
 		}
 	},
 }
@@ -55,8 +56,11 @@ type namedPolicy interface {
 }
 
 // Format writes a policy as the argument that [Parse] reads.
-func Format(p namedPolicy) string {
-	return agentclient.PolicyName{Namespace: p.GetNamespace(), Name: p.GetName()}.String()
+func Format(p namedPolicy) string { return NameOf(p).String() }
+
+// NameOf returns a policy's name.
+func NameOf(p namedPolicy) agentclient.PolicyName {
+	return agentclient.PolicyName{Namespace: p.GetNamespace(), Name: p.GetName()}
 }
 
 // Parse reads [NAMESPACE/]NAME.
@@ -100,6 +104,7 @@ func newList() *cobra.Command {
 	var filter agentclient.PolicyFilter
 	cmd.Flags().StringVarP(&filter.Namespace, "namespace", "n", "", "only policies in this namespace")
 	cmd.Flags().StringVar(&filter.Agent, "agent", "", "only policies for this agent")
+	cmd.Flags().StringVar(&filter.Set, "set", "", "only policies in this set")
 	watch := command.AddWatchFlag(cmd)
 	format := command.AddOutputFlag(cmd)
 	conn := command.AddConnectionFlags(cmd)
