@@ -24,8 +24,8 @@ func TestAlertsFireWhenTheyShould(t *testing.T) {
 	must(t, errOf(promtool(t, "test", "rules", "testdata/alerts_test.yaml")))
 }
 
-func monitoringSpec[Spec any](r release, resource string) Spec {
-	body, err := admin.RESTClient().Get().AbsPath("/apis/monitoring.coreos.com/v1/namespaces", r.namespace, resource, "tenure").DoRaw(r.t.Context())
+func monitoringSpec[Spec any](r release, resource, name string) Spec {
+	body, err := admin.RESTClient().Get().AbsPath("/apis/monitoring.coreos.com/v1/namespaces", r.namespace, resource, name).DoRaw(r.t.Context())
 	must(r.t, err)
 	var object struct{ Spec Spec }
 	must(r.t, json.Unmarshal(body, &object))
@@ -51,24 +51,32 @@ func TestServiceMonitorGetsEverySeriesThatTheRulesName(t *testing.T) {
 	server := r.start("tenure", t.TempDir(), nil)
 	must(t, errOf(r.upgrade(values))) // The running server keeps the token that it started with.
 
-	e := monitoringSpec[serviceMonitor](r, "servicemonitors").Endpoints[0]
+	e := monitoringSpec[serviceMonitor](r, "servicemonitors", "tenure").Endpoints[0]
 	token := r.secret(e.Authorization.Credentials.Name, e.Authorization.Credentials.Key)
 	config := trusting(r.secret(e.TLSConfig.CA.Secret.Name, e.TLSConfig.CA.Secret.Key), e.TLSConfig.ServerName)
 	scrape := func() (string, error) { return get(e.Scheme+"://"+server.addrs[e.Port]+e.Path, token, config) }
 
-	rules := string(monitoringSpec[json.RawMessage](r, "prometheusrules"))
+	rules := string(monitoringSpec[json.RawMessage](r, "prometheusrules", "tenure"))
 	must(t, errOf(promtool(t, "check", "rules", tempFile(t, rules))))
 	rules = strings.ReplaceAll(rules, `\"`, `"`)
 	selectors := regexp.MustCompile(`(tenure_\w+)\{job="tenure",namespace="`+r.namespace+`"(?:,(\w+)=~?"([^"]+)")?\}`).FindAllStringSubmatch(rules, -1)
-	if len(selectors) == 0 || len(selectors) != strings.Count(rules, "tenure_") {
+	ofBridge := regexp.MustCompile(`(tenure_\w+)\{namespace="`+r.namespace+`",job="tenure-bridge"\}`).FindAllStringSubmatch(rules, -1)
+	if len(selectors) == 0 || len(ofBridge) == 0 || len(selectors)+len(ofBridge) != strings.Count(rules, "tenure_") {
 		t.Fatalf("not every selector is bound to the release: %s", rules)
 	}
 
 	// A method has no series until it is called.
-	r.start("tenure-bridge", t.TempDir(), server)
+	bridge := r.start("tenure-bridge", t.TempDir(), server)
+	must(t, errOf(server.operator()("claim run Job/stranded --agent gone --sticky -- true")))
+	b := monitoringSpec[serviceMonitor](r, "servicemonitors", "tenure-bridge").Endpoints[0]
+	for _, selector := range ofBridge {
+		eventually(t, func() error {
+			return saying("\n" + selector[1] + "{")(get("http://"+bridge.addrs[b.Port]+b.Path, "", nil))
+		})
+	}
 	for _, selector := range selectors {
 		for value := range strings.SplitSeq(selector[3], "|") {
-			pattern := `(?m)^` + selector[1] + ` `
+			pattern := `(?m)^` + selector[1] + `[ {]`
 			if value != "" {
 				pattern = fmt.Sprintf(`(?m)^%s\{.*\b%s=%q`, selector[1], selector[2], value)
 			}

@@ -19,7 +19,7 @@ import (
 )
 
 func (r release) as(account string) *kubernetes.Clientset {
-	config := cluster.RESTConfig()
+	config := r.cluster.RESTConfig()
 	config.BearerToken = r.token(account)
 	return kubernetes.NewForConfigOrDie(config)
 }
@@ -69,6 +69,7 @@ bridge:
   cluster: prod
   resources: [configmaps, statefulsets.v1.apps, limitranges.v1.core, ingresses.networking.k8s.io]
   ignoreKeys: [example.com/*]
+  ignoreFields: ['statefulsets.apps:spec.replicas', 'data.a\.b']
   kopfPeerings: [{agent: sync, name: everywhere}, {agent: local, name: here, namespace: %[1]s}]
   leases: [{agent: etcd-main, selector: "test in (%[1]s, other)"}]`, r.namespace))
 	must(t, errOf(admin.RESTClient().Post().AbsPath("/apis/kopf.dev/v1/namespaces", r.namespace, "kopfpeerings").Body(fmt.Appendf(nil,

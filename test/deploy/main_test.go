@@ -21,8 +21,28 @@ const chart = "../../deploy/helm/tenure"
 var (
 	cluster               *kubetest.Cluster
 	admin                 *kubernetes.Clientset
+	shared                *site // of those two
 	scratch, helm, tenure string
 )
+
+// site is a Kubernetes cluster to install in.
+type site struct {
+	cluster         *kubetest.Cluster
+	admin           *kubernetes.Clientset
+	adminKubeconfig string
+}
+
+func startSite(ctx context.Context, dir string) (_ *site, err error) {
+	s := &site{adminKubeconfig: filepath.Join(dir, "kubeconfig")}
+	if s.cluster, err = kubetest.Start(ctx, kubetest.Config{}); err != nil {
+		return nil, err
+	}
+	s.admin = kubernetes.NewForConfigOrDie(s.cluster.RESTConfig())
+	if err = s.cluster.WriteKubeconfig(s.adminKubeconfig, ""); err != nil {
+		s.cluster.Stop()
+	}
+	return s, err
+}
 
 func TestMain(m *testing.M) {
 	if err := run(m); err != nil {
@@ -43,15 +63,16 @@ func run(m *testing.M) (err error) {
 	if tenure, err = buildAsTheDockerfileDoes(filepath.Join(scratch, "src")); err != nil {
 		return err
 	}
-	if cluster, err = kubetest.Start(ctx, kubetest.Config{}); err != nil {
+	if shared, err = startSite(ctx, scratch); err != nil {
 		return err
 	}
+	cluster, admin = shared.cluster, shared.admin
 	defer cluster.Stop()
-	admin = kubernetes.NewForConfigOrDie(cluster.RESTConfig())
-	if err := cluster.WriteKubeconfig(filepath.Join(scratch, "kubeconfig"), ""); err != nil {
+	if _, err := runHelm("install", "crds", "testdata/crds"); err != nil {
 		return err
 	}
-	if _, err := runHelm("install", "crds", "testdata/crds"); err != nil {
+	// The first release installs the chart's definitions, and two that were both first would race.
+	if _, err := runHelm("install", "first", chart, "--set=image.repository=tenure"); err != nil {
 		return err
 	}
 	m.Run()

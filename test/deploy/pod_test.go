@@ -143,7 +143,7 @@ func (p *process) project(source corev1.VolumeProjection) map[string]string {
 	case source.ServiceAccountToken != nil:
 		files[source.ServiceAccountToken.Path] = p.token(p.pod.Spec.ServiceAccountName, source.ServiceAccountToken.Audience)
 	default:
-		config, err := admin.CoreV1().ConfigMaps(p.namespace).Get(p.t.Context(), source.ConfigMap.Name, metav1.GetOptions{})
+		config, err := p.admin.CoreV1().ConfigMaps(p.namespace).Get(p.t.Context(), source.ConfigMap.Name, metav1.GetOptions{})
 		must(p.t, err)
 		for name, content := range config.Data {
 			files[name] = strings.Replace(content, "\nkubernetes:\n", fmt.Sprintf("\nkubernetes:\n  kubeconfig: %q\n", p.ownKubeconfig()), 1)
@@ -157,7 +157,7 @@ func (p *process) routes() (rewrites []string) {
 	if p == nil {
 		return nil
 	}
-	service, err := admin.CoreV1().Services(p.namespace).Get(p.t.Context(), "tenure", metav1.GetOptions{})
+	service, err := p.admin.CoreV1().Services(p.namespace).Get(p.t.Context(), "tenure", metav1.GetOptions{})
 	must(p.t, err)
 	if !labels.SelectorFromSet(service.Spec.Selector).Matches(labels.Set(p.pod.Labels)) {
 		p.t.Fatal("the Service does not select the server")

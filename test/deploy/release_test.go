@@ -17,15 +17,21 @@ import (
 type release struct {
 	t         *testing.T
 	namespace string
+	*site
 }
 
 func newRelease(t *testing.T) release {
 	t.Helper()
-	namespace, err := admin.CoreV1().Namespaces().Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{
+	return shared.newRelease(t)
+}
+
+func (s *site) newRelease(t *testing.T) release {
+	t.Helper()
+	namespace, err := s.admin.CoreV1().Namespaces().Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{
 		GenerateName: "test-", Labels: map[string]string{"pod-security.kubernetes.io/enforce": "restricted"},
 	}}, metav1.CreateOptions{})
 	must(t, err)
-	return release{t, namespace.Name}
+	return release{t, namespace.Name, s}
 }
 
 func valuesFlags(t *testing.T, values string) []string {
@@ -33,7 +39,7 @@ func valuesFlags(t *testing.T, values string) []string {
 }
 
 func (r release) upgrade(values string) (notes string, err error) {
-	return runHelm(append([]string{"upgrade", "--install", "tenure", chart, "--namespace", r.namespace}, valuesFlags(r.t, values)...)...)
+	return runHelm(append([]string{"upgrade", "--install", "tenure", chart, "--namespace", r.namespace, "--kubeconfig", r.adminKubeconfig}, valuesFlags(r.t, values)...)...)
 }
 
 func (r release) install(values string) (notes string) {
@@ -48,7 +54,7 @@ func (r release) host() string { return "tenure." + r.namespace + ".svc" }
 
 func (r release) secret(name, key string) string {
 	r.t.Helper()
-	secret, err := admin.CoreV1().Secrets(r.namespace).Get(r.t.Context(), name, metav1.GetOptions{})
+	secret, err := r.admin.CoreV1().Secrets(r.namespace).Get(r.t.Context(), name, metav1.GetOptions{})
 	must(r.t, err)
 	if len(secret.Data[key]) == 0 {
 		r.t.Fatalf("the Secret %s has no %s", name, key)
@@ -59,20 +65,20 @@ func (r release) secret(name, key string) string {
 func (r release) createSecret(name string, data map[string]string) {
 	r.t.Helper()
 	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name}, StringData: data}
-	must(r.t, errOf(admin.CoreV1().Secrets(r.namespace).Create(r.t.Context(), secret, metav1.CreateOptions{})))
+	must(r.t, errOf(r.admin.CoreV1().Secrets(r.namespace).Create(r.t.Context(), secret, metav1.CreateOptions{})))
 }
 
 func (r release) token(account string, audiences ...string) string {
 	r.t.Helper()
 	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{Audiences: audiences}}
-	reply, err := admin.CoreV1().ServiceAccounts(r.namespace).CreateToken(r.t.Context(), account, request, metav1.CreateOptions{})
+	reply, err := r.admin.CoreV1().ServiceAccounts(r.namespace).CreateToken(r.t.Context(), account, request, metav1.CreateOptions{})
 	must(r.t, err)
 	return reply.Status.Token
 }
 
 func (r release) kubeconfig(account string) string {
 	path := filepath.Join(r.t.TempDir(), "kubeconfig")
-	must(r.t, cluster.WriteKubeconfig(path, r.token(account)))
+	must(r.t, r.cluster.WriteKubeconfig(path, r.token(account)))
 	return path
 }
 
@@ -86,10 +92,10 @@ func (r release) createPod(workload string) *corev1.Pod {
 func (r release) createNamedPod(workload, name string) *corev1.Pod {
 	r.t.Helper()
 	ctx := r.t.Context()
-	deployment, err := admin.AppsV1().Deployments(r.namespace).Get(ctx, workload, metav1.GetOptions{})
+	deployment, err := r.admin.AppsV1().Deployments(r.namespace).Get(ctx, workload, metav1.GetOptions{})
 	template := deployment.Spec.Template
 	if apierrors.IsNotFound(err) {
-		set, err := admin.AppsV1().StatefulSets(r.namespace).Get(ctx, workload, metav1.GetOptions{})
+		set, err := r.admin.AppsV1().StatefulSets(r.namespace).Get(ctx, workload, metav1.GetOptions{})
 		must(r.t, err)
 		template = set.Spec.Template
 		for _, claim := range set.Spec.VolumeClaimTemplates {
@@ -104,7 +110,7 @@ func (r release) createNamedPod(workload, name string) *corev1.Pod {
 	if name != "" {
 		pod.Name, pod.Labels[appsv1.StatefulSetPodNameLabel] = name, name
 	}
-	pods := admin.CoreV1().Pods(r.namespace)
+	pods := r.admin.CoreV1().Pods(r.namespace)
 
 	lax := pod.DeepCopy()
 	lax.Spec.Containers[0].SecurityContext = nil
@@ -118,7 +124,7 @@ func (r release) createNamedPod(workload, name string) *corev1.Pod {
 // checkBudget wants exactly one budget, since Kubernetes refuses to evict a pod that has two.
 func (r release) checkBudget(pod *corev1.Pod) {
 	r.t.Helper()
-	budgets, err := admin.PolicyV1().PodDisruptionBudgets(r.namespace).List(r.t.Context(), metav1.ListOptions{})
+	budgets, err := r.admin.PolicyV1().PodDisruptionBudgets(r.namespace).List(r.t.Context(), metav1.ListOptions{})
 	must(r.t, err)
 	var allowed []string
 	for _, budget := range budgets.Items {

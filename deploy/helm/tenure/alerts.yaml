@@ -1,4 +1,4 @@
-# Prometheus rules for servers that are scraped as the job named tenure.
+# Prometheus rules for servers that are scraped as the job named tenure, and bridges as tenure-bridge.
 # The chart's PrometheusRule is this file, with the release's job and namespace in each selector.
 groups:
   - name: tenure
@@ -65,3 +65,57 @@ groups:
         annotations:
           summary: A holder lost a claim because it did not let go in time.
           description: A controller ignores its context, or needs a longer drainTimeout.
+
+      - alert: TenureAgentDown
+        expr: max by (job, namespace, agent) (tenure_stranded_claims{job="tenure"}) > 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: The agent {{ $labels.agent }} owns {{ $value }} objects, and has no live member.
+          description: Nobody works on them. Start the agent, or transfer its claims. Silence this for an agent that rests between runs.
+
+      - alert: TenureObjectsUnowned
+        expr: max by (job, namespace) (tenure_unowned_objects{job="tenure"}) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} objects exist, and have no owner."
+          description: List them with "tenure claim list --unowned", and see why no policy matches with "tenure explain".
+
+      - alert: TenureDrainStuck
+        expr: max by (job, namespace) (tenure_oldest_drain_seconds{job="tenure"}) > 600
+        labels: {severity: warning}
+        annotations:
+          summary: A claim has been draining for {{ $value | humanizeDuration }}.
+          description: Its successor cannot start. Find its holder with "tenure claim list --state draining", and restart or evict it.
+
+      - alert: TenureConflictsRepeating
+        expr: sum by (job, namespace) (increase(tenure_conflicts_total{job="tenure"}[10m])) > 10
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Agents keep asking for objects that others own.
+          description: See who with "tenure conflict list", and give each object to one of them.
+
+  - name: tenure-bridge
+    rules:
+      - alert: TenureBridgeDown
+        # A bridge that is gone reports nothing, so this looks for one that was there, or that has never answered.
+        expr: >-
+          (count by (job, namespace, cluster) (last_over_time(tenure_bridge_active{job="tenure-bridge"}[1d]))
+          unless on (job, namespace, cluster) tenure_bridge_active{job="tenure-bridge"} == 1)
+          or (max by (job, namespace) (up{job="tenure-bridge"}) == 0
+          unless on (job, namespace) last_over_time(tenure_bridge_active{job="tenure-bridge"}[1d]))
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The bridge of the cluster {{ $labels.cluster }} has stopped reporting.
+          description: New objects get no owner. Check that its pods run, and that they can reach and log in to the server.
+
+      - alert: TenureBridgeFailing
+        expr: max by (job, namespace, cluster, part) (tenure_bridge_serving{job="tenure-bridge"}) == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The bridge of the cluster {{ $labels.cluster }} cannot serve {{ $labels.part }}.
+          description: Its log and its /readyz say why.

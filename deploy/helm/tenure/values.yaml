@@ -17,6 +17,8 @@ podSecurityContext:
   fsGroup: 65532
 
 server:
+  # If false, the release is a bridge alone, for the server of bridge.remote.
+  enabled: true
   # One with the embedded etcd, and two with etcd.endpoints, unless you give a number.
   # With the embedded etcd, 3 or 5 make a cluster. One can become a cluster, but a cluster keeps its size.
   # replicas: 3
@@ -35,7 +37,7 @@ server:
     annotations: {}
   # How long a start may take. A million claims take about 10 s.
   startupSeconds: 300
-  # More flags of "tenure serve", such as --caller-rate=500 or --log-format=json.
+  # More flags of "tenure serve", such as --caller-rate=500 or --audit-log=-.
   extraArgs: []
   # As in a container, for GOMEMLIMIT or OTEL_* variables.
   env: []
@@ -94,6 +96,21 @@ bridge:
   resources: []
   # Annotations to leave out of fingerprints.
   ignoreKeys: []
+  # Fields to leave out of them, each as [RESOURCE:]PATH, such as deployments.apps:spec.replicas.
+  ignoreFields: []
+  # Keeps Tenure's policies in step with this cluster's Policy and ClusterPolicy resources.
+  syncPolicies: false
+  # The server, if server.enabled is false. Its own auth.bindings must let this bridge in.
+  remote:
+    # Its gRPC addresses, each as HOST:PORT.
+    endpoints: []
+    # A Secret with the ca.crt that signs its certificate. If empty, the public authorities are trusted.
+    caSecret: ""
+    # For a server that has neither TLS nor authentication.
+    plaintext: false
+    # A Secret with the key "token", or else one with tls.crt and tls.key.
+    tokenSecret: ""
+    clientCertSecret: ""
   # Each as {agent: sync, name: default}, with a namespace too for a KopfPeering.
   kopfPeerings: []
   # Each as {agent: etcd-main, namespace: prod, selector: app.kubernetes.io/part-of=etcd-main}.

@@ -132,3 +132,102 @@ tests:
       - eval_time: 20m
         expr: *firing
         exp_samples: []
+
+  - name: one agent restarts, and another stays down
+    interval: 1m
+    input_series:
+      - {series: 'tenure_ready{job="tenure",instance="a"}', values: 1x60}
+      - {series: 'tenure_stranded_claims{job="tenure",instance="a",agent="a"}', values: 5x3 stale}
+      - {series: 'tenure_stranded_claims{job="tenure",instance="a",agent="b"}', values: 5x60}
+    promql_expr_test:
+      - eval_time: 9m
+        expr: *firing
+        exp_samples: []
+      - eval_time: 11m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="TenureAgentDown"}', value: 1}
+
+  - name: objects stay unowned
+    interval: 1m
+    input_series:
+      - {series: 'tenure_ready{job="tenure",instance="a"}', values: 1x60}
+      - {series: 'tenure_unowned_objects{job="tenure",instance="a"}', values: 3x60}
+    promql_expr_test:
+      - eval_time: 29m
+        expr: *firing
+        exp_samples: []
+      - eval_time: 31m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="TenureObjectsUnowned"}', value: 1}
+
+  - name: a drain goes on and on
+    interval: 1m
+    input_series:
+      - {series: 'tenure_ready{job="tenure",instance="a"}', values: 1x60}
+      - {series: 'tenure_oldest_drain_seconds{job="tenure",instance="a"}', values: 0+60x60}
+    promql_expr_test:
+      - eval_time: 9m
+        expr: *firing
+        exp_samples: []
+      - eval_time: 12m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="TenureDrainStuck"}', value: 1}
+
+  - name: one burst of conflicts passes, and a stream does not
+    interval: 1m
+    input_series:
+      - {series: 'tenure_ready{job="tenure",instance="a"}', values: 1x60}
+      - {series: 'tenure_conflicts_total{job="tenure",instance="a"}', values: 0 99x28 99+5x30}
+    promql_expr_test:
+      - eval_time: 25m
+        expr: *firing
+        exp_samples: []
+      - eval_time: 55m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="TenureConflictsRepeating"}', value: 1}
+
+  - name: the bridge of one cluster vanishes, and that of another fails over
+    interval: 1m
+    input_series:
+      - {series: 'tenure_ready{job="tenure",instance="a"}', values: 1x60}
+      - {series: 'tenure_bridge_active{job="tenure-bridge",instance="a",cluster="eu"}', values: 1x10 stale}
+      - {series: 'tenure_bridge_active{job="tenure-bridge",instance="b",cluster="us"}', values: 1x10 stale}
+      - {series: 'tenure_bridge_active{job="tenure-bridge",instance="c",cluster="us"}', values: 0x11 1x48}
+    promql_expr_test:
+      - eval_time: 14m
+        expr: *firing
+        exp_samples: []
+      - eval_time: 50m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="TenureBridgeDown"}', value: 1}
+
+  - name: a bridge never answers
+    interval: 1m
+    input_series:
+      - {series: 'tenure_ready{job="tenure",instance="a"}', values: 1x60}
+      - {series: 'up{job="tenure-bridge",instance="a"}', values: 0x60}
+    promql_expr_test:
+      - eval_time: 6m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="TenureBridgeDown"}', value: 1}
+
+  - name: a bridge cannot list a resource
+    interval: 1m
+    input_series:
+      - {series: 'tenure_ready{job="tenure",instance="a"}', values: 1x60}
+      - {series: 'tenure_bridge_active{job="tenure-bridge",instance="a",cluster="eu"}', values: 1x60}
+      - {series: 'tenure_bridge_serving{job="tenure-bridge",instance="a",cluster="eu",part="pods"}', values: 0x60}
+    promql_expr_test:
+      - eval_time: 9m
+        expr: *firing
+        exp_samples: []
+      - eval_time: 11m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="TenureBridgeFailing"}', value: 1}

@@ -57,3 +57,8 @@ namespace: {{ (first .).Release.Namespace | quote }}
 labels:
   {{- include "tenure.labels" (list (first .) (last .)) | nindent 2 }}
 {{- end }}
+
+{{/* Empty if the release is a bridge alone. Values that were saved without server.enabled have a server. */}}
+{{- define "tenure.hasServer" -}}
+{{ if dig "enabled" true .Values.server }}true{{ end }}
+{{- end }}

@@ -1,4 +1,4 @@
-{{- if .Values.auth.enabled }}
+{{- if and (include "tenure.hasServer" .) .Values.auth.enabled }}
 {{- $account := print .Release.Namespace "/" (include "tenure.name" .) }}
 {{- $tokens := list }}
 {{- range .Values.auth.tokens }}
@@ -14,6 +14,9 @@
   {{- $bridge := dict "serviceAccounts" (list (print $account "-bridge")) "clusters" (list .Values.bridge.cluster) }}
   {{- $bindings = append $bindings (merge (dict "role" "reporter") $bridge) }}
   {{- $bindings = append $bindings (merge (dict "role" "agent" "agents" (uniq $agents)) $bridge) }}
+  {{- if .Values.bridge.syncPolicies }}
+    {{- $bindings = append $bindings (merge (dict "role" "editor" "namespaces" (list "*")) $bridge) }}
+  {{- end }}
 {{- end }}
 {{- if .Values.monitoring.serviceMonitor }}
   {{- $tokens = append $tokens (dict "name" "service-monitor" "file" "tokens/service-monitor") }}

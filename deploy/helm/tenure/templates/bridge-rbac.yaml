@@ -12,6 +12,13 @@
 {{- if .Values.bridge.resources }}
   {{- $rules = append $rules (dict "apiGroups" (list "") "resources" (list "events") "verbs" (list "create" "patch")) }}
 {{- end }}
+{{- if .Values.bridge.syncPolicies }}
+  {{- $group := list "tenure.internal" }}
+  {{- $rules = append $rules (dict "apiGroups" $group "resources" (list "policies" "clusterpolicies") "verbs" (list "list" "watch")) }}
+  {{- $rules = append $rules (dict "apiGroups" $group "resources" (list "policies/status" "clusterpolicies/status") "verbs" (list "patch")) }}
+  {{- $names := list "policies.tenure.internal" "clusterpolicies.tenure.internal" }}
+  {{- $rules = append $rules (dict "apiGroups" (list "apiextensions.k8s.io") "resources" (list "customresourcedefinitions") "resourceNames" $names "verbs" (list "get")) }}
+{{- end }}
 
 {{- /* By namespace, where "" is the whole cluster. */}}
 {{- $grants := dict "" $rules }}

@@ -1,13 +1,33 @@
 {{- if .Values.bridge.enabled }}
 {{- $bridge := list . "bridge" }}
 {{- $v := .Values }}
-{{- $args := list "bridge" "--http-listen=:7422" (print "--endpoints=" (include "tenure.host" .) ":7420") }}
-{{- $args = concat $args (list (print "--cluster=" $v.bridge.cluster) (print "--agent=" (include "tenure.bridgeAgent" .))) }}
-{{- if $v.tls.enabled }}
-  {{- $args = append $args "--cacert=/etc/tenure/ca.crt" }}
+{{- $args := list "bridge" "--http-listen=:7422" (print "--cluster=" $v.bridge.cluster) (print "--agent=" (include "tenure.bridgeAgent" .)) }}
+
+{{- /* Each of $files is a flag, a Secret, and its key. */}}
+{{- $files := list }}
+{{- $ownToken := and (include "tenure.hasServer" .) $v.auth.enabled }}
+{{- if include "tenure.hasServer" . }}
+  {{- $args = append $args (print "--endpoints=" (include "tenure.host" .) ":7420") }}
+  {{- if $v.tls.enabled }}{{ $files = append $files (list "cacert" (include "tenure.tlsSecret" .) "ca.crt") }}{{ end }}
+{{- else }}
+  {{- $remote := $v.bridge.remote | default dict }}
+  {{- $args = append $args (print "--endpoints=" (join "," $remote.endpoints)) }}
+  {{- if not $remote.plaintext }}{{ $args = append $args "--tls" }}{{ end }}
+  {{- with $remote.caSecret }}{{ $files = append $files (list "cacert" . "ca.crt") }}{{ end }}
+  {{- with $remote.tokenSecret }}{{ $files = append $files (list "token-file" . "token") }}{{ end }}
+  {{- with $remote.clientCertSecret }}{{ $files = concat $files (list (list "cert" . "tls.crt") (list "key" . "tls.key")) }}{{ end }}
 {{- end }}
-{{- if $v.auth.enabled }}
+{{- range $files }}
+  {{- $args = append $args (printf "--%s=/etc/tenure/%s" (first .) (last .)) }}
+{{- end }}
+{{- if $ownToken }}
   {{- $args = append $args "--token-file=/etc/tenure/token" }}
+{{- end }}
+{{- if $v.bridge.syncPolicies }}
+  {{- $args = append $args "--sync-policies" }}
+{{- end }}
+{{- range $v.bridge.ignoreFields }}
+  {{- $args = append $args (print "--ignore-field=" .) }}
 {{- end }}
 {{- range $v.bridge.resources }}
   {{- $args = append $args (print "--resources=" .) }}
@@ -49,13 +69,13 @@ spec:
         - name: config
           projected:
             sources:
-              {{- if $v.tls.enabled }}
+              {{- range $files }}
               - secret:
-                  name: {{ include "tenure.tlsSecret" . | quote }}
+                  name: {{ index . 1 | quote }}
                   items:
-                    - {key: ca.crt, path: ca.crt}
+                    - {key: {{ last . }}, path: {{ last . }}}
               {{- end }}
-              {{- if $v.auth.enabled }}
+              {{- if $ownToken }}
               - serviceAccountToken: {audience: tenure, path: token, expirationSeconds: 3600}
               {{- end }}
 ---

@@ -63,7 +63,7 @@
   {{- end }}
   {{- $tokens = append $tokens .name }}
 {{- end }}
-{{- $bounds := dict "agent" (list "agents" "clusters" "namespaces" "preempt") "reporter" (list "clusters") }}
+{{- $bounds := dict "agent" (list "agents" "clusters" "namespaces" "preempt") "reporter" (list "clusters") "editor" (list "namespaces" "clusters" "agents") }}
 {{- range $i, $b := $v.auth.bindings }}
   {{- $at := printf "auth.bindings[%d]" $i }}
   {{- $own := get $bounds .role | default list }}
@@ -89,13 +89,31 @@
 {{- end }}
 
 {{- with $v.bridge }}
-  {{- $work := or .resources .kopfPeerings .leases }}
+  {{- $work := or .resources .syncPolicies .kopfPeerings .leases }}
   {{- if and .enabled (not $work) }}
-    {{- $problems = append $problems "the bridge has nothing to do; set bridge.resources, bridge.kopfPeerings or bridge.leases" }}
+    {{- $problems = append $problems "the bridge has nothing to do; set bridge.resources, bridge.syncPolicies, bridge.kopfPeerings or bridge.leases" }}
   {{- end }}
   {{- if and .enabled (not (regexMatch "^[-a-z0-9]{0,62}[a-z0-9]$" (include "tenure.bridgeAgent" $))) }}
     {{- $problems = append $problems "bridge.cluster makes no name for an agent; set bridge.agent to a DNS label" }}
   {{- end }}
+{{- end }}
+
+{{- $remote := $v.bridge.remote | default dict }}
+{{- $login := or $remote.tokenSecret $remote.clientCertSecret }}
+{{- if include "tenure.hasServer" . }}
+  {{- if or $remote.endpoints $remote.caSecret $remote.plaintext $login }}
+    {{- $problems = append $problems "bridge.remote is for a server elsewhere, and this release has its own; set server.enabled=false, or remove it" }}
+  {{- end }}
+{{- else if not (and $v.bridge.enabled $remote.endpoints) }}
+  {{- $problems = append $problems "server.enabled is false, which leaves only the bridge; set bridge.enabled=true and bridge.remote.endpoints" }}
+{{- else if or $v.auth.tokens $v.auth.bindings $v.etcd.endpoints $v.server.replicas $v.tls.secretName $v.tls.extraNames $v.tls.clientCASecret }}
+  {{- $problems = append $problems "server.enabled is false, so the values for auth, tls, etcd and server would do nothing; give them to the server's release" }}
+{{- else if eq $v.bridge.cluster "default" }}
+  {{- $problems = append $problems "bridge.cluster is \"default\", and two clusters under one name would forget each other's objects; give this one a name of its own" }}
+{{- else if and $remote.plaintext (or $remote.caSecret $login) }}
+  {{- $problems = append $problems "bridge.remote.plaintext contradicts its Secrets, which need TLS; keep one or the other" }}
+{{- else if and $remote.tokenSecret $remote.clientCertSecret }}
+  {{- $problems = append $problems "bridge.remote has a token and a certificate, and the server would look only at the token; keep one" }}
 {{- end }}
 
 {{- $managed := "^--(insecure|tls|tls-.*|auth-config|.*-listen|data-dir|node|peers|peer-.*|etcd-.*|endpoints|cacert|token-file|cluster|agent|resources|kopf-peering|leases)(=|$)" }}

@@ -1,3 +1,4 @@
+{{- if include "tenure.hasServer" . }}
 {{- $name := include "tenure.name" . }}
 {{- $nodes := include "tenure.nodes" . | int }}
 {{- $hosts := list }}
@@ -46,4 +47,5 @@ metadata:
 type: kubernetes.io/tls
 data:
   {{- toYaml $data | nindent 2 }}
+{{- end }}
 {{- end }}

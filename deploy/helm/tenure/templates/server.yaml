@@ -1,3 +1,4 @@
+{{- if include "tenure.hasServer" . }}
 {{- $name := include "tenure.name" . }}
 {{- $server := list . "server" }}
 {{- $v := .Values }}
@@ -163,3 +164,4 @@ metadata:
   {{- include "tenure.metadata" (list . "-server" "server") | nindent 2 }}
 ---
 {{ include "tenure.budget" $server }}
+{{- end }}

@@ -1,4 +1,4 @@
-{{- if and .Values.tls.enabled (not .Values.tls.secretName) }}
+{{- if and (include "tenure.hasServer" .) .Values.tls.enabled (not .Values.tls.secretName) }}
 {{- $name := include "tenure.name" . }}
 {{- $host := include "tenure.host" . }}
 {{- $days := 3650 }}
