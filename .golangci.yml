@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [browser, simulation]
+  build-tags: [browser, image, simulation]
 
 linters:
   default: standard

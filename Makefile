@@ -7,7 +7,7 @@ RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 LDFLAGS := $(if $(VERSION),-X main.version=$(VERSION))
 
 .DEFAULT_GOAL := help
-.PHONY: bench help build dist run demo test test-short test-browser coverage simulate soak mutants generate lint
+.PHONY: bench help build dist run demo test test-short test-browser test-image coverage simulate soak mutants generate lint
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -43,6 +43,9 @@ test-short: ## Run the quick tests of the rules, the engine, the store and the l
 test-browser: ## Test the dashboard in Chromium, from the PATH or CHROME
 	go test -tags browser -count=1 ./test/browser
 
+test-image: ## Build the image with buildah, and run it; needs Linux and root
+	go test -tags image -count=1 $(if $(filter-out 0,$(shell id -u)),-exec 'sudo -E env "PATH=$(PATH)"') ./test/image
+
 coverage: ## List the functions of the server and the store that no test runs in its own process
 	mkdir -p bin
 	go test -vet=off -tags simulation -coverpkg ./server/...,./store/... -coverprofile bin/coverage.out ./server/... ./store/... ./agentclient ./test ./test/simulation
@@ -75,6 +78,6 @@ generate: ## Write gen/ again from the protos in api/
 	$(TOOL) buf generate
 
 lint: ## Run go vet, golangci-lint and buf lint
-	go vet -tags browser,simulation ./...
+	go vet -tags browser,image,simulation ./...
 	$(TOOL) golangci-lint run
 	$(TOOL) buf lint
