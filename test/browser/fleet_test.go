@@ -28,7 +28,7 @@ func newFleet(t *testing.T) *world {
 	t.Helper()
 	w, ctx := newWorld(t), t.Context()
 
-	w.must(w.agents.ApplyAgent(ctx, &tenurev1.ApplyAgentRequest{Agent: &tenurev1.Agent{Name: "sync-eu", ExpectedMembers: 3}}))
+	w.must(w.agents.ApplyAgent(ctx, &tenurev1.ApplyAgentRequest{Agent: &tenurev1.Agent{Name: "sync-eu", ExpectedMembers: 3, DrainTimeout: durationpb.New(150 * time.Second)}}))
 	for i, n := range []int{620, 410, 254} {
 		name := fmt.Sprint("sync-eu-", i)
 		report := &tenurev1.Report{Role: []string{"Leader", "Follower"}[min(i, 1)], Unhealthy: i == 2}
@@ -42,7 +42,7 @@ func newFleet(t *testing.T) *world {
 	backup := w.join("backup", "backup-0")
 	w.acquire(backup, series("Volume", "data", 148)...)
 	w.leave(backup)
-	w.must(w.agents.FreezeAgent(ctx, &tenurev1.FreezeAgentRequest{Name: "backup", Duration: durationpb.New(5 * time.Hour), Message: "storage migration"}))
+	w.must(w.agents.FreezeAgent(ctx, &tenurev1.FreezeAgentRequest{Name: "backup", Duration: durationpb.New(5 * 24 * time.Hour), Message: "storage migration"}))
 
 	scaler := w.register(&tenurev1.RegisterRequest{Agent: "autoscaler", Name: "autoscaler-0", Mode: tenurev1.Agent_SINGLE_ACTIVE})
 	w.join("autoscaler", "autoscaler-1")

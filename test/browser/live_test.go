@@ -67,8 +67,8 @@ func TestAnOutageIsShownAndPasses(t *testing.T) {
 	p.see("Live")
 	p.until(`document.querySelector("[role=alert]").textContent`, "")
 
-	p.visit("#/claims?agent=Not+One")
-	p.see("The server refused.", `"Not One" is not a lower-case DNS label`)
+	p.visit("#/claims?state=LOST")
+	p.see("The server refused.", "LOST")
 	p.inspect("refused")
 }
 

@@ -111,3 +111,23 @@ func TestThePolicyStopsMarkup(t *testing.T) {
 		return len(p.problems) > 0
 	}, func() string { return "the console showed no violation" })
 }
+
+func TestNamesThatLookAlikeAreSpelledOut(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	member := w.join("sync", "pod")
+	shown := map[string]string{
+		"api": "api", "\u0430pi": `\u0430pi`, "ap\u200di": `ap\u200di`, "api\ufe0f": `api\ufe0f`, "api\u3164": `api\u3164`, "\uff41pi": `\uff41pi`,
+		"a-b": "a-b", "a\u2010b": `a\u2010b`, "a b": "a b", "a  b": `a \u0020b`, "a\u00a0b": `a\u00a0b`,
+		"caf\u00e9": "caf\u00e9", "cafe\u0301": `cafe\u0301`, "\u0441\u043e": `\u0441\u043e`,
+		"привет-web": "привет-web", "日本語": "日本語", "می\u200cخواهم": "می\u200cخواهم",
+	}
+	for name := range shown {
+		w.acquire(member, object("Thing", name))
+	}
+	p := w.open("#/claims")
+	for _, text := range shown {
+		p.see("prod/" + text + " Thing")
+	}
+	p.inspect("lookalikes")
+}

@@ -136,3 +136,55 @@ func TestTheKeyboardIsEnough(t *testing.T) {
 	p.press(kb.Enter + kb.Tab)
 	p.until(focused, "sync")
 }
+
+func TestASharedPageSaysWhereItIsAndLeadsBack(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.acquire(w.join("sync", "pod"), series("ConfigMap", "web", 1200)...)
+	p := w.open("#/claims?page=3")
+	p.see("Page 3")
+	p.until(firstRow, "prod/web-100")
+	p.click("Previous")
+	p.see("Page 2")
+	p.until(firstRow, "prod/web-050")
+	p.visit("#/claims?page=24")
+	p.see("Page 24", "prod/web-999")
+	p.visit("#/claims?page=25")
+	p.see("Page 25", "No claims match.", "Previous")
+}
+
+func TestTypingIsOneStepBackAndNeverAnError(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.acquire(w.join("sync-eu", "pod"), series("ConfigMap", "web", 3)...)
+	p := w.open("")
+	for _, view := range []string{"Claims", "Policies", "Conflicts"} {
+		p.click(view)
+		p.until(title, view+" · Tenure")
+		p.eval(`document.querySelector("[name=agent]").focus()`)
+		p.press("sync")
+		p.see("Did you mean the agent sync-eu?")
+		p.press("-")
+		p.until(`location.hash.endsWith("agent=sync-") && !document.querySelector("[aria-busy]")`, "true")
+		p.see("Live", "Did you mean the agent sync-eu?")
+		p.eval("history.back()")
+		p.until(`[document.title, location.hash.includes("?"), document.querySelector("[name=agent]")?.value]`, view+" · Tenure,false,")
+	}
+}
+
+func TestConflictsComeMostFrequentFirstAcrossPages(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	objects, rival := series("ConfigMap", "web", 60), w.join("rival", "pod")
+	w.acquire(w.join("sync", "pod"), objects...)
+	for i, object := range objects {
+		w.collide(rival, object, 1+i/29)
+	}
+	p := w.open("#/conflicts")
+	p.until(firstRow, "prod/web-058")
+	p.rows(50)
+	p.until(`document.querySelectorAll("tbody tr")[1].textContent.startsWith("prod/web-059") && document.querySelectorAll("tbody tr")[1].cells[4].textContent`, "3")
+	p.click("Next")
+	p.until(firstRow, "prod/web-019")
+	p.rows(10)
+}

@@ -23,12 +23,12 @@ func TestSharesWaitsAndAspectsAreShown(t *testing.T) {
 	second := w.join("dns", "dns-1")
 
 	p := w.open("#/agent?name=dns")
-	p.see("1 7,000 100%", "dns-1 has joined, and may take from live members in 5h.", "Rebalance delay 5h", "Rejoin grace 5h")
+	p.see("1 7,000 100%", "dns-1 has joined, and may take from live members in 5h ", "Rebalance delay 5h 30m", "Rejoin grace 5h 30m")
 	w.open("#/claims?aspect=records").see("prod/web Service, aspect records Held dns dns-0 key shop weight 7,000")
 	w.open("#/claim?kind=Service&namespace=prod&name=web&aspect=records").see("Shard key shop", "Weight 7,000")
 	w.leave(second)
 	w.leave(first)
-	w.open("#/agent?name=dns").see("dns-0 has left, and its share is handed on in 5h.")
+	w.open("#/agent?name=dns").see("dns-0 has left, and its share is handed on in 5h ")
 }
 
 func TestSlotsQueuesAndReservationsAreShown(t *testing.T) {

@@ -11,8 +11,13 @@ import (
 
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
+	authenticationv1 "k8s.io/api/authentication/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
 
 	"github.com/tenure-cp/tenure/server"
+	"github.com/tenure-cp/tenure/test/kubetest"
 )
 
 const (
@@ -37,7 +42,17 @@ func startGuarded(t *testing.T) (addr, tokenFile string) {
 	tokenFile, authFile := filepath.Join(dir, "token"), filepath.Join(dir, "auth.yaml")
 	write(t, tokenFile, readerToken)
 	write(t, authFile, authConfig)
-	s, err := server.New(server.Config{GRPCListen: "127.0.0.1:0", HTTPListen: "127.0.0.1:0", DataDir: t.TempDir(), AuthConfigFile: authFile})
+	return startServer(t, server.Config{AuthConfigFile: authFile}), tokenFile
+}
+
+// startServer returns the HTTP address of a server that ends with the test.
+func startServer(t *testing.T, cfg server.Config) string {
+	t.Helper()
+	cfg.GRPCListen, cfg.HTTPListen = "127.0.0.1:0", "127.0.0.1:0"
+	if cfg.EtcdEndpoints == nil {
+		cfg.DataDir = t.TempDir()
+	}
+	s, err := server.New(cfg)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -55,7 +70,7 @@ func startGuarded(t *testing.T) (addr, tokenFile string) {
 	if err := s.WaitReady(starting); err != nil {
 		t.Fatal(err)
 	}
-	return s.HTTPAddr(), tokenFile
+	return s.HTTPAddr()
 }
 
 func TestThePageAsksForAToken(t *testing.T) {
@@ -90,5 +105,34 @@ func TestThePageAsksForAToken(t *testing.T) {
 	}
 	if n := p.requests("0123456789abcdef"); n > 0 {
 		t.Errorf("%d addresses held a token", n)
+	}
+}
+
+func TestAServiceAccountSignsIn(t *testing.T) {
+	t.Parallel()
+	check := func(err error) {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	cluster, err := kubetest.Start(t.Context(), kubetest.Config{})
+	check(err)
+	t.Cleanup(cluster.Stop)
+	dir, accounts := t.TempDir(), kubernetes.NewForConfigOrDie(cluster.RESTConfig()).CoreV1().ServiceAccounts("default")
+	check(cluster.WriteKubeconfig(filepath.Join(dir, "kubeconfig"), ""))
+	write(t, filepath.Join(dir, "auth.yaml"), "kubernetes: {kubeconfig: kubeconfig}\nbindings: [{role: reader, serviceAccounts: [default/on-call]}]")
+	p := open(t, startServer(t, server.Config{AuthConfigFile: filepath.Join(dir, "auth.yaml")}), "#/agents")
+	p.callsMayFail = true
+	for _, c := range []struct{ account, shows string }{{"stranger", "lacks the role reader"}, {"on-call", "There are no agents here."}} {
+		_, err := accounts.Create(t.Context(), &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: c.account}}, metav1.CreateOptions{})
+		check(err)
+		request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{Audiences: []string{"tenure"}}}
+		request, err = accounts.CreateToken(t.Context(), c.account, request, metav1.CreateOptions{})
+		check(err)
+		p.see("This server needs a token")
+		p.eval(`document.querySelector("#token").value = ` + quote(request.Status.Token))
+		p.press(kb.Enter)
+		p.see(c.shows)
 	}
 }

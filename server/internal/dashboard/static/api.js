@@ -9,12 +9,13 @@ export const token = {
   forget: () => sessionStorage.removeItem(tokenKey),
 };
 
-// A call that failed. Its status is 0 if no answer came.
+// A call that failed. Its status is 0 if no answer came, and its field names the part of the request at fault.
 export class Failure extends Error {
-  constructor(message, status = 0, retryAfter = 0) {
+  constructor(message, status = 0, retryAfter = 0, field = "") {
     super(message);
     this.status = status;
     this.retryAfter = retryAfter;
+    this.field = field;
   }
 }
 
@@ -52,7 +53,8 @@ export async function get(signal, route, params = {}) {
     throw new Failure(`Something other than Tenure answered at ${location.host}, with HTTP status ${reply.status}.`);
   }
   if (!reply.ok) {
-    throw new Failure(body?.message ?? `HTTP status ${reply.status}`, reply.status, 1000 * Number(reply.headers.get("Retry-After")) || 0);
+    const retryAfter = 1000 * Number(reply.headers.get("Retry-After")) || 0;
+    throw new Failure(body?.message ?? `HTTP status ${reply.status}`, reply.status, retryAfter, body?.details?.[0]?.metadata?.field);
   }
   return body;
 }

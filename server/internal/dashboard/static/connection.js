@@ -28,7 +28,9 @@ export function showLive() {
   show("good", "Live");
 }
 
-export const needsToken = (error) => error.status === 401 || error.status === 403;
+const refusesHost = (error) => error.status === 403 && error.field === "Host";
+
+export const needsToken = (error) => error.status === 401 || error.status === 403 && !refusesHost(error);
 
 export function showFailure(error) {
   const why = [prose(capital(error.message)), !error.message.endsWith(".") && "."];
@@ -43,9 +45,14 @@ export function showFailure(error) {
     show("bad", "Failed", banner("bad", "This page failed.", why, " Reload it."));
   } else if (error.status === 0) {
     show("bad", "Offline", banner("bad", "The server cannot be reached.", why, stale, " Trying again."));
+  } else if (refusesHost(error)) {
+    show("bad", "Refused", banner("bad", "The server does not answer to this host name.", why));
+  } else if (error.status === 429) {
+    show("warn", "Slowed", banner("warn", "The server is limiting this page's calls.", why, stale, " Trying again."));
+  } else if (error.status < 500) {
+    show("bad", "Refused", banner("bad", "The server refused.", why, stale));
   } else {
-    const [word, title] = error.status < 500 ? ["Refused", "The server refused."] : ["Unavailable", "The server cannot answer."];
-    show("bad", word, banner("bad", title, why, stale));
+    show("bad", "Unavailable", banner("bad", "The server cannot answer.", why, stale, " Trying again."));
   }
 }
 

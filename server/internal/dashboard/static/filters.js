@@ -24,24 +24,31 @@ export function fillFilters(root, params) {
   for (const field of root.querySelectorAll("[name]")) field.value = params[field.name] ?? "";
 }
 
+// An agent or an aspect is a DNS label. Half of one, such as "sync-", is no mistake, but the server would refuse it.
+export const isLabel = (text) => !text || /^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$/.test(text);
+
 // Writes each edit below root to the address, and then calls changed.
 export function watchFilters(root, changed) {
-  let timer;
-  const apply = (form, record) => {
+  let timer, typingIn;
+  const apply = (field) => {
     clearTimeout(timer);
     const { view, params } = here();
-    const edits = [...new FormData(form)].map(([key, value]) => [key, value.trim()])
+    const edits = [...new FormData(field.form)].map(([key, value]) => [key, value.trim()])
       .filter(([key, value]) => value !== (params[key] ?? ""));
     if (edits.length === 0) return;
-    history[record](null, "", address(view, { ...params, ...Object.fromEntries(edits), page: "" }));
+    // A choice is a step for the back button, and so is all that is typed into one field.
+    history[field === typingIn ? "replaceState" : "pushState"](null, "", address(view, { ...params, ...Object.fromEntries(edits), page: "" }));
+    typingIn = field instanceof HTMLInputElement && field;
     changed();
   };
   root.addEventListener("input", ({ target }) => {
     clearTimeout(timer);
-    // A choice is a step for the back button, but each pause in typing is not.
-    if (target instanceof HTMLSelectElement) apply(target.form, "pushState");
-    else timer = setTimeout(apply, typingPause, target.form, "replaceState");
+    if (target instanceof HTMLSelectElement) apply(target);
+    else timer = setTimeout(apply, typingPause, target);
   });
   root.addEventListener("submit", (event) => event.preventDefault());
-  addEventListener("hashchange", () => clearTimeout(timer));
+  addEventListener("hashchange", () => {
+    clearTimeout(timer);
+    typingIn = undefined;
+  });
 }

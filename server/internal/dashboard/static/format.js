@@ -18,9 +18,18 @@ export function bytes(n) {
   return `${Number((n / 1024 ** power).toFixed(1))} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
 }
 
-export function span(seconds) {
-  const [size, unit] = [[86400, "d"], [3600, "h"], [60, "m"]].find(([size]) => seconds >= 2 * size) ?? [1, "s"];
-  return `${Math.floor(seconds / size)}${unit}`;
+const units = [[86400, "d"], [3600, "h"], [60, "m"]];
+
+// Writes a length of time in full, as in "2m 30s".
+export function duration(seconds) {
+  const parts = units.map(([size, unit], i) => [Math.floor(seconds % (units[i - 1]?.[0] ?? Infinity) / size), unit]);
+  return [...parts, [Number((seconds % 60).toFixed(3)), "s"]].filter(([n]) => n > 0).map((part) => part.join("")).join(" ") || "0s";
+}
+
+// Rounds it to the nearest of its two largest units.
+function span(seconds) {
+  const step = seconds >= 86400 ? 3600 : seconds >= 3600 ? 60 : 1;
+  return duration(Math.round(seconds / step) * step);
 }
 
 export const exact = (time) => `${new Date(time).toISOString().slice(0, 19).replace("T", " ")} UTC`;

@@ -17,8 +17,9 @@ import { claim } from "./view-claim.js";
 import { claims } from "./view-claims.js";
 import { conflicts } from "./view-conflicts.js";
 import { overview } from "./view-overview.js";
+import { policies } from "./view-policies.js";
 
-const views = new Map(Object.entries({ "": overview, agents, agent, claims, claim, conflicts }));
+const views = new Map(Object.entries({ "": overview, agents, agent, claims, claim, policies, conflicts }));
 
 const missing = {
   title: () => "No such page",

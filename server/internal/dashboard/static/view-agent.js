@@ -1,8 +1,8 @@
 // One agent and its members.
 
 import { h, name, prose } from "./dom.js";
-import { ago, capital, due, number, span, words } from "./format.js";
-import { pageQuery, pager } from "./pager.js";
+import { ago, capital, due, duration, number, words } from "./format.js";
+import { pager, readPage } from "./pager.js";
 import { banner, bar, card, empty, facts, heading, link, note, pill, quiet, table } from "./parts.js";
 import { conflictTable, readiness } from "./tables.js";
 import { claimTiles } from "./tiles.js";
@@ -54,10 +54,12 @@ const details = (agent) => h("div", { class: "columns" },
   card("Settings", facts(
     ["Mode", words(agent.mode)],
     ["Expected members", agent.expectedMembers > 0 ? number(agent.expectedMembers) : quiet("Not set")],
-    ["Not ready after", agent.notReadyAfter && span(parseFloat(agent.notReadyAfter))],
-    ["Drain timeout", agent.drainTimeout && span(parseFloat(agent.drainTimeout))],
-    ["Rebalance delay", agent.rebalanceDelay && span(parseFloat(agent.rebalanceDelay))],
-    ["Rejoin grace", agent.rejoinGrace && span(parseFloat(agent.rejoinGrace))],
+    ["Not ready after", agent.notReadyAfter && duration(parseFloat(agent.notReadyAfter))],
+    ["Drain timeout", agent.drainTimeout && duration(parseFloat(agent.drainTimeout))],
+    ["Rebalance delay", agent.rebalanceDelay && duration(parseFloat(agent.rebalanceDelay))],
+    ["Rejoin grace", agent.rejoinGrace && duration(parseFloat(agent.rejoinGrace))],
+    ["Set", agent.set && name(agent.set)],
+    ["Policies", link("policies", { agent: agent.name }, "Those that give it objects")],
     ["Created", ago(agent.createTime)])));
 
 // An agent can own claims and have no record of its own.
@@ -76,7 +78,7 @@ export const agent = {
     if (!sum) return {};
     const [{ agent }, page] = await Promise.all([
       read(`agents/${sum.name}`).catch(unlessMissing),
-      read("members", { agent: sum.name, ...pageQuery(params) }),
+      readPage(read, "members", { agent: sum.name }, params),
     ]);
     return { sum, agent, page, conflicts: status.topConflicts };
   },
@@ -88,7 +90,7 @@ export const agent = {
     waitBanner("Rejoin grace.", sum.graces, "has left, and its share is handed on"),
     claimTiles(sum.claims, sum.name),
     card("Members", page.members.length > 0 ? memberTable(page.members, sum) : empty("There are no members here."), h("span", {}, readiness(sum.members))),
-    pager("agent", params, page.nextPageToken),
+    pager("agent", params, page),
     conflicts.length > 0 && card("Most frequent conflicts", conflictTable(conflicts), link("conflicts", { agent: sum.name }, "All its conflicts")),
     agent && details(agent),
   ],

@@ -1,6 +1,6 @@
 // All agents, by name.
 
-import { pageQuery, pager } from "./pager.js";
+import { pager, readPage } from "./pager.js";
 import { card, empty, heading } from "./parts.js";
 import { agentTable } from "./tables.js";
 
@@ -9,12 +9,12 @@ export const agents = {
   title: () => "Agents",
   head: () => heading("", "Agents"),
   async load(read, params) {
-    const page = await read("agents", pageQuery(params));
+    const page = await readPage(read, "agents", {}, params);
     const names = page.agents.map((agent) => agent.name);
-    return { sums: names.length > 0 ? (await read("status", { agents: names })).status.agents : [], next: page.nextPageToken };
+    return { sums: names.length > 0 ? (await read("status", { agents: names })).status.agents : [], page };
   },
-  render: ({ sums, next }, params) => [
+  render: ({ sums, page }, params) => [
     card("", sums.length > 0 ? agentTable(sums) : empty("There are no agents here.")),
-    pager("agents", params, next),
+    pager("agents", params, page),
   ],
 };

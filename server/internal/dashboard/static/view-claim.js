@@ -1,11 +1,13 @@
 // One claim: who has it, why, and who else wants it.
 
-import { objectParts, objectQuery, pick } from "./address.js";
+import { address, objectParts, objectQuery, pick } from "./address.js";
 import { h, name, prose } from "./dom.js";
-import { ago, capital, count, exact, number, words } from "./format.js";
-import { agentLink, card, empty, facts, heading, link, note, objectKey, objectKind, objectLink, objectName, pill, policyLink, quiet, statePill, table } from "./parts.js";
+import { capital, count, number } from "./format.js";
+import { agentLink, card, empty, facts, heading, link, objectKey, objectKind, objectLink, objectName, pill, policyLink, quiet, statePill, table } from "./parts.js";
+import { readings, splitKind } from "./spelling.js";
 import { agentHealth, conflictTable } from "./tables.js";
-import { who, why } from "./why.js";
+import { timeline } from "./timeline.js";
+import { isUnknown, who, why } from "./why.js";
 
 const mostConflicts = 10;
 
@@ -21,12 +23,19 @@ const details = (claim, owner) => facts(
   ["Weight", claim.weight && number(claim.weight)],
   ["Reported to exist", !claim.object.aspect && !claim.object.slot && (claim.reported ? "Yes" : "No")]);
 
-const timeline = (history) => h("ol", { class: "timeline" }, history.toReversed().map((change) =>
-  h("li", { "data-key": change.time },
-    h("strong", {}, words(change.reason)), " ", agentLink(change.agent),
-    change.memberName && [quiet(" member "), name(change.memberName)],
-    change.actor && [quiet(" at the request of "), name(change.actor)],
-    note(ago(change.time), " · ", exact(change.time)))));
+const configText = (config) => h("pre", {}, JSON.stringify(config, null, 2).split("\n").map((line) => [prose(line), "\n"]));
+
+const shellWord = (text) => /^\w[\w./:%-]*$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
+
+const policyArgument = (policy) => [policy.namespace, policy.name].filter(Boolean).map((part) => part.replace(/[%/]/g, encodeURIComponent)).join("/");
+
+const pendingConfig = (policy) => card("Pending config", [
+  policy.config ? configText(policy.config) : empty("The policy has no config, so the applied one will be removed."),
+  policy.activation === "IMMEDIATE" ? empty("It is being applied.") : [
+    empty("It is applied when a user next changes the object. This applies it now, to the ", count(policy.status.pending, "object"), " waiting for it:"),
+    h("pre", {}, `tenure policy activate ${shellWord(policyArgument(policy))}`),
+  ],
+], h("span", {}, "of policy ", policyLink(policy)));
 
 const candidateTable = (candidates) => table(candidates, (c) => JSON.stringify(c.policy),
   ["Policy", (c) => policyLink(c.policy)],
@@ -49,33 +58,50 @@ const similarTable = (similar) => table(similar, (c) => objectKey(c.object),
   ["Owner", (c) => agentLink(c.agent)],
   ["State", statePill]);
 
+const page = ({ claim, labels, candidates, similar = [], conflicts, moreConflicts, owner, policy, successor }, params) => [
+  h("section", { class: "card answer" }, statePill(claim), h("p", { class: "who" }, who(claim)), h("p", { class: "quiet" }, why(claim, candidates, successor))),
+  similar.length > 0 && card("Did you mean one of these?", similarTable(similar)),
+  h("div", { class: "columns" },
+    card("Details", details(claim, owner)),
+    timeline(claim)),
+  h("div", { class: "columns" },
+    claim.config && card("Applied config", configText(claim.config)),
+    policy && pendingConfig(policy)),
+  claim.slotsTaken && card("Slots", h("p", {}, link("claims", slotSearch(claim.object), `See the ${count(claim.slotsTaken, "slot")} taken`))),
+  claim.waiterCount && card(`Queue of ${number(claim.waiterCount)}`, waiterTable(claim.waiters)),
+  card("Conflicts", conflicts.length > 0 ? conflictTable(conflicts, { withObject: false }) : empty("Nobody was refused this object in the last hour."),
+    moreConflicts && link("conflicts", pick(params, objectParts), "All its conflicts")),
+  candidates.length > 0 && card("Policies for this kind", candidateTable(candidates)),
+  Object.keys(labels).length > 0 && card("Labels", facts(...Object.entries(labels).map(([key, value]) => [key, name(value)]))),
+];
+
+// Reads an address that has the command line's KIND.GROUP as its kind, or KIND.GROUP/NAME as its name.
+const respell = (params) => params.kind ? !params.group && splitKind(params.kind) : readings(params.name).find((reading) => reading.name && reading.kind);
+
 export const claim = {
   tab: "claims",
   title: (params) => params.name ?? "Claim",
   head: (params) => heading(objectKind(params), objectName(params)),
   async load(read, params) {
     const object = objectQuery(params);
-    const explained = await read("objects:explain", object);
-    const agents = explained.claim.agent;
-    const [{ conflicts, nextPageToken }, owners] = await Promise.all([
-      read("conflicts", { ...object, pageSize: mostConflicts }),
+    const explained = params.kind && await read("objects:explain", object);
+    const meant = (!explained || isUnknown(explained.claim)) && respell(params);
+    if (meant) {
+      location.replace(address("claim", { ...params, ...meant }));
+      return undefined;
+    }
+    if (!explained) return undefined;
+    const { agent: agents, pending, policy, successor } = explained.claim;
+    const [{ conflicts, nextPageToken }, owners, pendingOf, successors] = await Promise.all([
+      read("conflicts", { ...object, mostFrequentFirst: "true", pageSize: mostConflicts }),
       agents && read("status", { agents }),
+      pending && read("policies:get", policy),
+      successor?.memberUid && read("members", { agent: successor.agent, pageSize: 1000 }),
     ]);
-    return { ...explained, conflicts, moreConflicts: nextPageToken, owner: owners.status?.agents[0] };
+    return {
+      ...explained, conflicts, moreConflicts: nextPageToken, owner: owners.status?.agents[0], policy: pendingOf.policy,
+      successor: successors?.members?.find((member) => member.uid === successor.memberUid),
+    };
   },
-  render: ({ claim, labels, candidates, similar = [], conflicts, moreConflicts, owner }, params) => [
-    h("section", { class: "card answer" }, statePill(claim), h("p", { class: "who" }, who(claim)), h("p", { class: "quiet" }, why(claim, candidates))),
-    similar.length > 0 && card("Did you mean one of these?", similarTable(similar)),
-    h("div", { class: "columns" },
-      card("Details", details(claim, owner)),
-      card("Timeline", claim.history.length > 0 ? timeline(claim.history) : empty("No change is on record."))),
-    claim.slotsTaken && card("Slots", h("p", {}, link("claims", slotSearch(claim.object), `See the ${count(claim.slotsTaken, "slot")} taken`))),
-    claim.waiterCount && card(`Queue of ${number(claim.waiterCount)}`, waiterTable(claim.waiters)),
-    card("Conflicts", conflicts.length > 0 ? conflictTable(conflicts, { withObject: false }) : empty("Nobody was refused this object in the last hour."),
-      moreConflicts && link("conflicts", pick(params, objectParts), "All its conflicts")),
-    candidates.length > 0 && card("Policies for this kind", candidateTable(candidates)),
-    h("div", { class: "columns" },
-      claim.config && card("Applied config", h("pre", {}, JSON.stringify(claim.config, null, 2).split("\n").map((line) => [prose(line), "\n"]))),
-      Object.keys(labels).length > 0 && card("Labels", facts(...Object.entries(labels).map(([key, value]) => [key, name(value)])))),
-  ],
+  render: (data, params) => data ? page(data, params) : card("", empty("This address names no object. Find it among the ", link("claims", { nameContains: params.name }, "claims"), ".")),
 };

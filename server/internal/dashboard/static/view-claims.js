@@ -1,18 +1,20 @@
 // One page of the claims that pass the filters.
 
 import { pick } from "./address.js";
+import { agentHint, similarAgents } from "./agent-hint.js";
 import { h, name } from "./dom.js";
-import { chip, choiceField, filters, textField } from "./filters.js";
+import { chip, choiceField, filters, isLabel, textField } from "./filters.js";
 import { ago, number, words } from "./format.js";
-import { pageQuery, pager } from "./pager.js";
+import { pager, readPage } from "./pager.js";
 import { agentLink, card, empty, heading, link, note, objectKey, objectLink, policyLink, policyText, quiet, statePill, table } from "./parts.js";
+import { readings, splitKind } from "./spelling.js";
 
 const keys = ["nameContains", "state", "pending", "agent", "kind", "namespace", "cluster", "aspect", "group", "memberUid", "policy.namespace", "policy.name"];
 
 const states = [["", "Any owned"], ["HELD", "Held"], ["RESERVED", "Reserved"], ["DRAINING", "Draining"], ["UNOWNED", "Unowned"], ["FREE", "Any free"]];
 
-// A drain enters the history only when it ends, so until then its time is not known.
-const changeTime = (claim) => claim.state !== "DRAINING" && claim.history.at(-1)?.time;
+// A drain enters the history only when it ends.
+const changeTime = (claim) => claim.state === "DRAINING" ? claim.drainStartTime : claim.history.at(-1)?.time;
 
 const claimTable = (claims) => table(claims, (c) => objectKey(c.object),
   ["Object", (c) => objectLink(c.object), "wide"],
@@ -23,19 +25,26 @@ const claimTable = (claims) => table(claims, (c) => objectKey(c.object),
     c.waiterCount && note(`${number(c.waiterCount)} waiting`)]],
   ["Last change", (c) => [words(c.reason), note(ago(changeTime(c)))]]);
 
-// Objects are shown as namespace/name and Kind.group, so people type them that way.
-function namespaceHint(params) {
-  const [, namespace, nameContains] = /^([^/]+)\/(.+)$/.exec(params.nameContains ?? "") ?? [];
-  return namespace && !params.namespace && [" ", link("claims", { ...params, namespace, nameContains, page: "" }, "Search in namespace ", name(namespace)), "."];
+const filterOf = (params) => ({
+  ...pick(params, keys), ...!params.group && splitKind(params.kind), ...params.state === "UNOWNED" && { state: "FREE", reported: "true" },
+  withAspects: "true", withSlots: "true",
+});
+
+// A name may hold a slash too, so a search with one takes the first reading that finds something, or else the text as it is.
+async function readSearch(read, filter) {
+  for (const { name: nameContains, ...parts } of readings(filter.nameContains)) {
+    const fits = Object.entries(parts).every(([key, value]) => !filter[key] || filter[key].toLowerCase() === value.toLowerCase());
+    const reading = { ...parts, nameContains };
+    if (fits && (await read("claims", { ...filter, ...reading, pageSize: 1 })).claims.length > 0) return reading;
+  }
 }
 
-function kindAndGroup(params) {
-  const [, kind, group] = /^([^.]+)\.(.+)$/.exec(params.kind ?? "") ?? [];
-  return kind && !params.group && { kind, group };
-}
+const readingNote = ({ kind, group, namespace, nameContains }) => h("p", { class: "lead" }, "Showing ",
+  kind ? ["the kind ", name(kind), group && [".", name(group)]] : "all kinds", namespace && [" in namespace ", name(namespace)],
+  nameContains && [", with ", name(nameContains), " in the name"], ".");
 
-const nothing = (params) => empty("No claims match.", namespaceHint(params),
-  !params.state && [" Objects with no owner are left out: ", link("claims", { ...params, state: "FREE", page: "" }, "look among those"), "."]);
+const nothing = (params, agents) => empty("No claims match.", agentHint("claims", params, agents),
+  !params.state && !params.agent && [" Objects with no owner are left out: ", link("claims", { ...params, state: "FREE", page: "" }, "look among those"), "."]);
 
 export const claims = {
   tab: "claims",
@@ -52,12 +61,16 @@ export const claims = {
       chip("claims", params, ["memberUid"], "Held by member ", name(params.memberUid)),
       chip("claims", params, ["policy.name", "policy.namespace"], "Policy ", policyText({ namespace: params["policy.namespace"], name: params["policy.name"] }))),
   ],
-  load: (read, params) => read("claims", {
-    ...pick(params, keys), ...kindAndGroup(params), ...params.state === "UNOWNED" && { state: "FREE", reported: "true" }, ...pageQuery(params),
-    withAspects: "true", withSlots: "true",
-  }),
-  render: (page, params) => [
-    card("", page.claims.length > 0 ? claimTable(page.claims) : nothing(params)),
-    pager("claims", params, page.nextPageToken),
+  async load(read, params) {
+    const filter = filterOf(params);
+    const valid = isLabel(filter.agent) && isLabel(filter.aspect);
+    const reading = valid && await readSearch(read, filter);
+    const page = valid ? await readPage(read, "claims", { ...filter, ...reading }, params) : { claims: [] };
+    return { page, reading, agents: page.claims.length === 0 && await similarAgents(read, params.agent) };
+  },
+  render: ({ page, reading, agents }, params) => [
+    reading && readingNote(reading),
+    card("", page.claims.length > 0 ? claimTable(page.claims) : nothing(params, agents)),
+    pager("claims", params, page),
   ],
 };
