@@ -48,6 +48,7 @@ func TestTheAuditLogSaysWhoDidWhat(t *testing.T) {
 	_, _ = agent.call("DeleteAgent", `{"name":"x\u202e\n`+strings.Repeat("x", 1<<20)+`"}`)
 	_, _ = w.as("nobody").call("DeletePolicy", `{"name":"p"}`)
 	w.as("nobody").fetch(http.MethodGet, "/metrics", "")
+	_, _ = editor.call("DeletePolicy", `{"name":"`+strings.Repeat("x", 1<<20)+`"}`)
 	want := []string{
 		`preemption [token:rival] BatchAcquire {"object":"ConfigMap/prod/web","fromAgent":"a","toAgent":"b","toMember":"pod"} CLAIM_DRAINING`,
 		`action [token:operator] Revoke {"object":"ConfigMap/prod/web"} ETAG_MISMATCH`,
@@ -57,6 +58,7 @@ func TestTheAuditLogSaysWhoDidWhat(t *testing.T) {
 		`denial [token:agent] DeleteAgent {"agent":"x` + "\ufffd\ufffd" + strings.Repeat("x", 251) + `…"} PERMISSION_DENIED`,
 		`denial [] DeletePolicy {"policy":"p"} UNAUTHENTICATED`,
 		`denial [] /metrics {} UNAUTHENTICATED`,
+		`action [token:editor] DeletePolicy {"policy":"` + strings.Repeat("x", 256) + `…"} LIMIT_EXCEEDED`,
 	}
 	for name, route := range routes() {
 		w.sending().fetch(route[0], route[1], "")

@@ -83,7 +83,9 @@ func TestSearchAndPaging(t *testing.T) {
 	p.until(search, "WEB-01")
 
 	p.visit("#/claims?nameContains=stray")
+	p.see("With no owner", "prod/stray Secret Unowned")
 	p.click("look among those")
+	p.until("location.hash", "#/claims?nameContains=stray&state=FREE")
 	p.see("prod/stray Secret Unowned")
 
 	p.click("Agents")
@@ -150,7 +152,7 @@ func TestASharedPageSaysWhereItIsAndLeadsBack(t *testing.T) {
 	p.visit("#/claims?page=24")
 	p.see("Page 24", "prod/web-999")
 	p.visit("#/claims?page=25")
-	p.see("Page 25", "No claims match.", "Previous")
+	p.see("Page 25", "The list ends before this page.", "Previous")
 }
 
 func TestTypingIsOneStepBackAndNeverAnError(t *testing.T) {

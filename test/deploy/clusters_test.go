@@ -49,6 +49,11 @@ func TestTheGuideTakesTwoClustersToOnePolicy(t *testing.T) {
 
 	operator := server.operator()
 	must(t, errOf(operator("apply --set fleet --prune -f "+tempFile(t, file("web.yaml")))))
+	// Neither bridge may delete these, and that must keep it from nothing else.
+	for _, cluster := range []string{"eu", "us"} {
+		stray := "{kind: Policy, namespace: shop, name: stray-" + cluster + ", agent: a, selectors: [kind: Job]}"
+		must(t, errOf(operator("apply --set cluster:"+cluster+" -f "+tempFile(t, stray))))
+	}
 	resource, err := yaml.YAMLToJSON([]byte(guideFile(t, "gitops.md", "policy.yaml")))
 	must(t, err)
 	for _, r := range []release{eu, us} {

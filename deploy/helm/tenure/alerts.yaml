@@ -109,7 +109,7 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: The bridge of the cluster {{ $labels.cluster }} has stopped reporting.
+          summary: The bridge of {{ or $labels.cluster $labels.namespace }} has stopped reporting.
           description: New objects get no owner. Check that its pods run, and that they can reach and log in to the server.
 
       - alert: TenureBridgeFailing

@@ -7,6 +7,7 @@ import (
 	"path"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/tenure-cp/tenure/api"
@@ -33,7 +34,11 @@ func lineOf(ctx context.Context, event audit.Event, method, outcome string, targ
 }
 
 func (g *Gate) logAction(ctx context.Context, method string, request any, err error) {
-	line := lineOf(ctx, audit.Action, method, cmp.Or(string(api.ReasonOf(err)), status.Code(err).String()), targetOf(request, actionTargetBytes))
+	limit := actionTargetBytes
+	if status.Code(err) == codes.InvalidArgument {
+		limit = refusedTargetBytes
+	}
+	line := lineOf(ctx, audit.Action, method, cmp.Or(string(api.ReasonOf(err)), status.Code(err).String()), targetOf(request, limit))
 	g.logger.LogAttrs(ctx, slog.LevelInfo, "operator's action", append([]slog.Attr{
 		slog.String("caller", line.Identity), slog.String("host", line.Host), slog.String("method", line.Method), slog.String("result", line.Outcome),
 	}, line.Target...)...)
@@ -62,6 +67,6 @@ func (g *Gate) logRefusal(ctx context.Context, caller Caller, from origin, metho
 	}
 	// A token that could not be reviewed was not denied.
 	if g.audit != nil && (reason == api.ReasonUnauthenticated || reason == api.ReasonPermissionDenied) {
-		g.audit.Denied(ctx, audit.Line{Identity: caller.Name, Host: from.host, Method: method, Target: targetOf(request, denialTargetBytes), Outcome: string(reason)})
+		g.audit.Denied(ctx, audit.Line{Identity: caller.Name, Host: from.host, Method: method, Target: targetOf(request, refusedTargetBytes), Outcome: string(reason)})
 	}
 }

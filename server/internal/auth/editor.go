@@ -42,7 +42,7 @@ func (ps permissions) checkPolicy(caller Caller, policy *storev1.Policy) error {
 	case len(ps) == 0 && policy.Namespace == "":
 		return denied(caller, "may not manage the cluster-wide policy %q", policyName(policy))
 	case len(ps) == 0:
-		return denied(caller, "may not manage policies in namespace %q", policy.Namespace)
+		return denied(caller, "may not manage the policies of namespace %q, such as %q", policy.Namespace, policyName(policy))
 	}
 	ps = ps.where(func(p permission) bool { return policy.Agent == "" || p.agents.has(policy.Agent) })
 	if len(ps) == 0 {

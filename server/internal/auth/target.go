@@ -9,10 +9,10 @@ import (
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
 )
 
-// How much of each part of a target is logged. A request may be invalid, and huge.
+// How much of each part of a target is logged.
 const (
-	actionTargetBytes = 128 << 10 // the names of a full apply
-	denialTargetBytes = 256
+	actionTargetBytes  = 128 << 10 // the names of a full apply
+	refusedTargetBytes = 256       // of a call that is denied or invalid
 )
 
 // target collects what a request is about.

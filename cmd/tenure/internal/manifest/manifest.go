@@ -21,11 +21,14 @@ import (
 type Place struct {
 	File     string
 	Document int    // from 1
-	Line     int    // from 1
+	Line     int    // from 1, or 0 for what was written nowhere
 	Field    string // the path within the document, if the resource is an item of a list
 }
 
 func (p Place) String() string {
+	if p.Line == 0 {
+		return p.File
+	}
 	text := fmt.Sprintf("%s:%d: document %d", p.File, p.Line, p.Document)
 	if p.Field != "" {
 		text += ": " + p.Field

@@ -58,6 +58,9 @@ func (s *Set) add(d *decoder, node *yaml.Node, field, kind string) error {
 	if err != nil {
 		return err
 	}
+	if i := slices.IndexFunc(entries, func(e entry) bool { return e.key == "apiVersion" && e.value.Value == "tenure.internal/v1" }); i >= 0 {
+		return d.errorf(entries[i].at, entries[i].field, "is that of a Kubernetes resource; give this file to kubectl, and the bridge applies it")
+	}
 	kind = kindOf(entries, kind)
 	if kind == "" {
 		if i := slices.IndexFunc(entries, func(e entry) bool { return e.key == "kind" }); i >= 0 {

@@ -33,5 +33,10 @@ export const svg = (tag, attributes, ...children) =>
 export const name = (text) => h("bdi", {}, suspectRuns(String(text ?? "")).map(([run, suspect]) =>
   suspect ? h("mark", { title: `“${run}”, which is easily taken for something else` }, escape(run)) : run));
 
+const eachQuoted = (text, show) => text.split(/("(?:[^"\\]|\\.)*")/).map((part, i) => i % 2 ? show(part) : part);
+
 // Isolates each quoted name in a sentence of the server's.
-export const prose = (text) => text.split(/("(?:[^"\\]|\\.)*")/).map((part, i) => i % 2 ? name(part) : part);
+export const prose = (text) => eachQuoted(text, name);
+
+// Isolates each string in a line of JSON. Those are no names, so nothing is spelled out that can be seen.
+export const jsonLine = (text) => eachQuoted(text, (part) => h("bdi", {}, part));

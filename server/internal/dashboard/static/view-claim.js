@@ -1,7 +1,7 @@
 // One claim: who has it, why, and who else wants it.
 
 import { address, objectParts, objectQuery, pick } from "./address.js";
-import { h, name, prose } from "./dom.js";
+import { h, jsonLine, name, prose } from "./dom.js";
 import { capital, count, number } from "./format.js";
 import { agentLink, card, empty, facts, heading, link, objectKey, objectKind, objectLink, objectName, pill, policyLink, quiet, statePill, table } from "./parts.js";
 import { readings, splitKind } from "./spelling.js";
@@ -23,7 +23,7 @@ const details = (claim, owner) => facts(
   ["Weight", claim.weight && number(claim.weight)],
   ["Reported to exist", !claim.object.aspect && !claim.object.slot && (claim.reported ? "Yes" : "No")]);
 
-const configText = (config) => h("pre", {}, JSON.stringify(config, null, 2).split("\n").map((line) => [prose(line), "\n"]));
+const configText = (config) => h("pre", {}, JSON.stringify(config, null, 2).split("\n").map((line) => [jsonLine(line), "\n"]));
 
 const shellWord = (text) => /^\w[\w./:%-]*$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
 

@@ -39,11 +39,18 @@ async function readSearch(read, filter) {
   }
 }
 
+async function find(read, filter, params) {
+  const reading = await readSearch(read, filter);
+  return { reading, page: await readPage(read, "claims", { ...filter, ...reading }, params) };
+}
+
+const mostFree = 10;
+
 const readingNote = ({ kind, group, namespace, nameContains }) => h("p", { class: "lead" }, "Showing ",
   kind ? ["the kind ", name(kind), group && [".", name(group)]] : "all kinds", namespace && [" in namespace ", name(namespace)],
   nameContains && [", with ", name(nameContains), " in the name"], ".");
 
-const nothing = (params, agents) => empty("No claims match.", agentHint("claims", params, agents),
+const nothing = (params, agents) => params.page > 1 ? empty("The list ends before this page.") : empty("No claims match.", agentHint("claims", params, agents),
   !params.state && !params.agent && [" Objects with no owner are left out: ", link("claims", { ...params, state: "FREE", page: "" }, "look among those"), "."]);
 
 export const claims = {
@@ -63,14 +70,16 @@ export const claims = {
   ],
   async load(read, params) {
     const filter = filterOf(params);
-    const valid = isLabel(filter.agent) && isLabel(filter.aspect);
-    const reading = valid && await readSearch(read, filter);
-    const page = valid ? await readPage(read, "claims", { ...filter, ...reading }, params) : { claims: [] };
-    return { page, reading, agents: page.claims.length === 0 && await similarAgents(read, params.agent) };
+    const owned = isLabel(filter.agent) && isLabel(filter.aspect) ? await find(read, filter, params) : { page: { claims: [] } };
+    if (owned.page.claims.length > 0) return owned;
+    // Whoever searches for one object wants to see it, whether or not it has an owner.
+    const free = filter.nameContains && !filter.state && !filter.agent && !params.page && isLabel(filter.aspect) && await find(read, { ...filter, state: "FREE" }, params);
+    return { ...owned, free: free && free.page.claims.slice(0, mostFree), agents: await similarAgents(read, params.agent) };
   },
-  render: ({ page, reading, agents }, params) => [
+  render: ({ page, reading, agents, free }, params) => [
     reading && readingNote(reading),
     card("", page.claims.length > 0 ? claimTable(page.claims) : nothing(params, agents)),
+    free?.length > 0 && card("With no owner", claimTable(free)),
     pager("claims", params, page),
   ],
 };

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"reflect"
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -64,11 +63,8 @@ func (r *resource) nextStatus(cluster string, stored *tenurev1.Policy, refusal e
 	return next
 }
 
-// writeStatus writes a status that differs, unless the resource has changed since it was listed. That starts another round.
+// writeStatus writes a status, unless the resource has changed since it was listed. That starts another round.
 func (s *Sync) writeStatus(ctx context.Context, r *resource, next status) error {
-	if reflect.DeepEqual(r.Status, next) {
-		return nil
-	}
 	var patch struct {
 		Metadata struct {
 			ResourceVersion string `json:"resourceVersion"`

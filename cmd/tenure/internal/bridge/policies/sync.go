@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"reflect"
 	"slices"
 	"time"
 
@@ -26,6 +27,8 @@ const (
 	refreshInterval = 10 * time.Second
 	// gatherTime lets resources that are applied one after another take effect together.
 	gatherTime = 500 * time.Millisecond
+	// statusTime is how long a round writes statuses, so that very many of them keep no change waiting.
+	statusTime = 2 * time.Second
 	// retryInterval is how long a refusal stands for a resource that has not changed. Each try is a line in the audit log.
 	retryInterval = time.Minute
 	// refillTime is how long a new definition gets to have its resources put back, before their absence counts.
@@ -49,10 +52,11 @@ type Sync struct {
 	seenUnder map[api.PolicyName]types.UID
 }
 
-// attempt is one spec of one resource.
+// attempt is one spec of one resource, or the deletion of a policy.
 type attempt struct {
 	uid        types.UID
 	generation int64
+	deletion   api.PolicyName
 }
 
 type refusal struct {
@@ -80,7 +84,7 @@ func (s *Sync) Run(ctx context.Context, inStep func()) error {
 			return err
 		}
 		select {
-		case <-time.After(max(gatherTime, took)):
+		case <-time.After(max(gatherTime, took/4)):
 		case <-ctx.Done():
 			return ctx.Err()
 		}
@@ -98,23 +102,30 @@ func (s *Sync) round(ctx context.Context) (version string, err error) {
 		return "", err
 	}
 	maps.DeleteFunc(s.refusals, func(_ attempt, r refusal) bool { return time.Since(r.at) > retryInterval })
-	changed, err := s.store(ctx, s.changes(listed.resources, stored), s.deletions(listed, stored))
+	changed, err := s.store(ctx, append(s.changes(listed.resources, stored), s.deletions(listed, stored)...))
 	if err == nil && changed {
 		stored, err = s.storedPolicies(ctx)
 	}
 	if err != nil {
 		return "", err
 	}
+	began := time.Now()
 	for _, r := range listed.resources {
 		next := r.nextStatus(s.Cluster, stored[r.storedName(s.Cluster)], s.refusals[attemptOf(r)].err)
+		if reflect.DeepEqual(r.Status, next) {
+			continue
+		}
 		if err := s.writeStatus(ctx, r, next); err != nil {
 			return "", err
+		}
+		if time.Since(began) > statusTime {
+			break // Those writes start the next round.
 		}
 	}
 	return listed.version, nil
 }
 
-func attemptOf(r *resource) attempt { return attempt{r.UID, r.Generation} }
+func attemptOf(r *resource) attempt { return attempt{uid: r.UID, generation: r.Generation} }
 
 type policiesByName = map[api.PolicyName]*tenurev1.Policy
 
@@ -135,7 +146,7 @@ func (s *Sync) storedPolicies(ctx context.Context) (policiesByName, error) {
 //
 // A definition that is installed again starts empty, which does not mean that the policies are unwanted. So a policy from
 // before the definition waits until the resources have had time to return, unless its own was seen to come and go.
-func (s *Sync) deletions(listed listing, stored policiesByName) (deletions []policysteps.Edit) {
+func (s *Sync) deletions(listed listing, stored policiesByName) (deletions []change) {
 	uid, installed := listed.definition.GetUID(), listed.definition.GetCreationTimestamp().Add(time.Second) // It is in whole seconds.
 	seenUnder := map[api.PolicyName]types.UID{}
 	for _, r := range listed.resources {
@@ -147,20 +158,19 @@ func (s *Sync) deletions(listed listing, stored policiesByName) (deletions []pol
 		}
 		seenUnder[name] = s.seenUnder[name]
 		if seenUnder[name] == uid || p.GetCreateTime().AsTime().After(installed) || time.Since(installed) > refillTime {
-			deletions = append(deletions, policysteps.Edit{Policy: p, Delete: true})
+			deletions = append(deletions, change{attempt{deletion: name}, policysteps.Edit{Policy: p, Delete: true}})
 		}
 	}
 	s.seenUnder = seenUnder
 	return deletions
 }
 
-// change is a resource whose spec is not what is stored.
+// change is a spec that is not what is stored, or a policy that has no resource.
 type change struct {
-	resource *resource
-	edit     policysteps.Edit
+	attempt attempt
+	edit    policysteps.Edit
 }
 
-// changes leaves out the resources that were refused a moment ago.
 func (s *Sync) changes(resources []*resource, stored policiesByName) (changes []change) {
 	for _, r := range resources {
 		wanted, err := r.policy(s.Cluster)
@@ -169,18 +179,19 @@ func (s *Sync) changes(resources []*resource, stored policiesByName) (changes []
 			s.refusals[attemptOf(r)] = refusal{err, time.Now()}
 		case isStored(wanted, stored[nameOf(wanted)]):
 			delete(s.refusals, attemptOf(r))
-		case s.refusals[attemptOf(r)].err == nil:
-			changes = append(changes, change{r, policysteps.Edit{Policy: wanted, Origin: "spec"}})
+		default:
+			changes = append(changes, change{attemptOf(r), policysteps.Edit{Policy: wanted, Origin: "spec"}})
 		}
 	}
 	return changes
 }
 
-// store makes the changes and the deletions take effect together, but for those that the server refuses.
-func (s *Sync) store(ctx context.Context, changes []change, deletions []policysteps.Edit) (changed bool, err error) {
+// store makes changes take effect together, but for those that the server refuses, or did a moment ago.
+func (s *Sync) store(ctx context.Context, changes []change) (changed bool, err error) {
+	changes = slices.DeleteFunc(changes, func(c change) bool { return s.refusals[c.attempt].err != nil })
 	planner := policysteps.Planner{Client: s.Tenure, NoAdoption: true}
 	plan := func() ([]policysteps.Step, error) {
-		edits := slices.Clone(deletions)
+		var edits []policysteps.Edit
 		for _, c := range changes {
 			edits = append(edits, c.edit)
 		}
@@ -212,7 +223,7 @@ func (s *Sync) isRefused(ctx context.Context, planner policysteps.Planner, c cha
 	if refusalReasons[api.ReasonOf(err)] == "" {
 		return false
 	}
-	s.refusals[attemptOf(c.resource)] = refusal{err, time.Now()}
-	s.Logger.WarnContext(ctx, "Tenure refuses this policy; leaving it out", "policy", nameOf(c.edit.Policy).String(), "error", err)
+	s.refusals[c.attempt] = refusal{err, time.Now()}
+	s.Logger.WarnContext(ctx, "Tenure refuses a change to this policy; leaving it out", "policy", nameOf(c.edit.Policy).String(), "error", err)
 	return true
 }

@@ -34,6 +34,7 @@ The policies go first, and together. An agent that has live members or claims st
 		}
 		return nil
 	}
+	cmd.Flags().StringVar(&files.set, "set", "", "fail unless all that would be deleted is in this set")
 	ignoreNotFound := cmd.Flags().Bool("ignore-not-found", false, "succeed even if some of them do not exist")
 	dryRun := addDryRunFlag(cmd)
 	format := command.AddOutputFlag(cmd)
@@ -59,34 +60,52 @@ The policies go first, and together. An agent that has live members or claims st
 
 // planDelete plans to delete those of resources that exist, and returns an error for each of the others.
 func (p *plan) planDelete(resources *manifest.Set) (missing []error, err error) {
-	exists := func(place manifest.Place, err error) (bool, error) {
-		refusal, refused := api.AsError(err)
-		switch {
-		case errors.Is(err, agentclient.ErrNotFound):
-			missing = append(missing, api.Errorf(refusal.Reason, "%s: %v", place, refusal))
-			return false, nil
-		case refused && refusal.Field != "":
-			return false, api.Errorf(refusal.Reason, "%s: %v", place, refusal)
-		default:
-			return err == nil, err
-		}
-	}
 	var edits []policysteps.Edit
 	for _, policy := range resources.Policies {
-		_, err := p.client.GetPolicy(p.cmd.Context(), policycmd.NameOf(policy.Resource))
-		if found, err := exists(policy.Place, err); err != nil {
+		stored, err := p.client.GetPolicy(p.cmd.Context(), policycmd.NameOf(policy.Resource))
+		switch err := checkDeletion(policy.Place, policy.Resource, stored, err); {
+		case err == nil:
+			edits = append(edits, policysteps.Edit{Policy: stored, Delete: true})
+		case errors.Is(err, agentclient.ErrNotFound):
+			missing = append(missing, err)
+		default:
 			return nil, err
-		} else if found {
-			edits = append(edits, policysteps.Edit{Policy: policy.Resource, Delete: true, Origin: policy.Place.String()})
 		}
 	}
 	for _, agent := range resources.Agents {
-		_, err := p.client.GetAgent(p.cmd.Context(), agent.Resource.GetName())
-		if found, err := exists(agent.Place, err); err != nil {
+		stored, err := p.client.GetAgent(p.cmd.Context(), agent.Resource.GetName())
+		switch err := checkDeletion(agent.Place, agent.Resource, stored, err); {
+		case err == nil:
+			p.deletedAgents = append(p.deletedAgents, stored)
+		case errors.Is(err, agentclient.ErrNotFound):
+			missing = append(missing, err)
+		default:
 			return nil, err
-		} else if found {
-			p.deletedAgents = append(p.deletedAgents, agent.Resource)
 		}
 	}
 	return missing, p.planPolicies(edits)
+}
+
+// guarded is a policy or an agent.
+type guarded interface {
+	GetName() string
+	GetEtag() string
+	GetSet() string
+}
+
+// checkDeletion compares a document with what was read under its name. The deletion then carries the etag that was read.
+func checkDeletion(place manifest.Place, written, stored guarded, readErr error) error {
+	refusal, refused := api.AsError(readErr)
+	switch {
+	case refused && (refusal.Field != "" || refusal.Reason == api.ReasonNotFound):
+		return api.Errorf(refusal.Reason, "%s: %v", place, refusal)
+	case readErr != nil:
+		return readErr
+	case written.GetEtag() != "" && written.GetEtag() != stored.GetEtag():
+		return explain(api.Errorf(api.ReasonEtagMismatch, "%s: %q has changed since its etag was read; read it again", place, stored.GetName()))
+	case written.GetSet() != "" && written.GetSet() != stored.GetSet():
+		return api.Errorf(api.ReasonSetMismatch, "%s: %q is not in the set %q; take it out of the files", place, stored.GetName(), written.GetSet())
+	default:
+		return nil
+	}
 }

@@ -36,12 +36,9 @@ type agentEdit struct {
 func planApply(cmd *cobra.Command, client *agentclient.Client, resources *manifest.Set, prune string) (*plan, error) {
 	p := &plan{cmd: cmd, client: client}
 	for _, agent := range resources.Agents {
-		result, err := p.applyAgent(agent, true)
-		if err != nil {
+		if err := p.planAgent(agent, resources.OpenMode[agent.Resource.GetName()]); err != nil {
 			return nil, err
 		}
-		p.agents = append(p.agents, agentEdit{agent, result, resources.OpenMode[result.GetName()]})
-		p.warnOfSet(fmt.Sprintf("agent %q", result.GetName()), agent.Resource.GetSet(), result.GetSet())
 	}
 	var edits []policysteps.Edit
 	for _, policy := range resources.Policies {
@@ -57,12 +54,23 @@ func planApply(cmd *cobra.Command, client *agentclient.Client, resources *manife
 	return p, p.planPolicies(edits)
 }
 
+func (p *plan) planAgent(agent manifest.Placed[*tenurev1.Agent], openMode bool) error {
+	result, err := p.applyAgent(agent, true)
+	if err != nil {
+		return err
+	}
+	p.agents = append(p.agents, agentEdit{agent, result, openMode})
+	p.warnOfSet(fmt.Sprintf("agent %q", result.GetName()), agent.Resource.GetSet(), result.GetSet())
+	return nil
+}
+
 // prune plans to delete the set's agents that the files lack, and returns the deletions of such policies.
 // Each carries the etag that was listed, so one that has left the set since then stays.
 func (p *plan) prune(resources *manifest.Set, set string) (deletions []policysteps.Edit, err error) {
-	keptPolicies, keptAgents := map[string]bool{}, map[string]bool{}
+	keptPolicies, keptAgents, namedAgents := map[string]bool{}, map[string]bool{}, map[string]bool{}
 	for _, policy := range resources.Policies {
 		keptPolicies[policycmd.Format(policy.Resource)] = true
+		namedAgents[policy.Resource.GetAgent()] = true
 	}
 	for _, agent := range resources.Agents {
 		keptAgents[agent.Resource.GetName()] = true
@@ -79,7 +87,14 @@ func (p *plan) prune(resources *manifest.Set, set string) (deletions []policyste
 		if err != nil {
 			return nil, err
 		}
-		if agent.GetSet() == set && !keptAgents[agent.GetName()] {
+		switch name := agent.GetName(); {
+		case agent.GetSet() != set || keptAgents[name]:
+		case namedAgents[name]: // A policy needs it, so only its settings go.
+			plain := &tenurev1.Agent{Name: name, Etag: agent.GetEtag(), Set: new("")}
+			if err := p.planAgent(manifest.Placed[*tenurev1.Agent]{Resource: plain, Place: manifest.Place{File: "--prune"}}, false); err != nil {
+				return nil, err
+			}
+		default:
 			p.deletedAgents = append(p.deletedAgents, agent)
 		}
 	}
