@@ -107,7 +107,10 @@ func (s *Store) WaitReady(ctx context.Context) error {
 
 // Snapshot returns what the mirror has now, which may lag behind etcd. It waits
 // for a store that is not ready, until ctx ends.
-func (s *Store) Snapshot(ctx context.Context) (*Snapshot, error) { return s.mirror.Await(ctx, 0) }
+func (s *Store) Snapshot(ctx context.Context) (*Snapshot, error) {
+	s.committer.AwaitAnswered(ctx)
+	return s.mirror.Await(ctx, 0)
+}
 
 // Sync returns a snapshot that has every write committed before the call.
 func (s *Store) Sync(ctx context.Context) (*Snapshot, error) { return s.mirror.Sync(ctx) }

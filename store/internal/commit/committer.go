@@ -7,7 +7,10 @@ package commit
 
 import (
 	"context"
+	"errors"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tenure-cp/tenure/store/internal/etcd"
@@ -39,11 +42,13 @@ type Config struct {
 // Committer turns a queue of transactions into a few large ones.
 type Committer struct {
 	Config
-	work chan struct{} // wakes a sender
+	work     chan struct{}            // wakes a sender
+	answered atomic.Pointer[answered] // replaced under mu
 
 	mu       sync.Mutex
 	queue    []*Request
 	inFlight int
+	failedAt int64               // etcd's revision when it last failed a group's guard
 	writing  map[string]struct{} // the keys that the groups in flight write
 }
 
@@ -100,7 +105,9 @@ func (c *Committer) queueAndWait(ctx context.Context, requests []Request) {
 	for _, r := range alone {
 		g := newGroup()
 		g.add(r)
-		r.finish(c.sendAndObserve(ctx, g)[0])
+		result := c.sendAndObserve(ctx, g)[0]
+		c.catchUp(ctx, result, r.Txn.hasPuts())
+		r.finish(result)
 	}
 
 	select {
@@ -129,11 +136,45 @@ func (c *Committer) runSender(ctx context.Context) {
 		}
 		for c.fill(g) {
 			results := c.sendAndObserve(ctx, g)
+			c.answer(ctx, g, results)
 			c.finishGroup(g)
-			for i, r := range g.requests {
-				r.finish(results[i])
-			}
 			g.reset()
+		}
+	}
+}
+
+// answer gives a group its results, and then waits for the mirror. So the watch's event and the replies travel at the
+// same time. A caller that is back before the event waits in [Committer.AwaitAnswered].
+func (c *Committer) answer(ctx context.Context, g *group, results []Result) {
+	last := len(results) - 1
+	caughtUp := make(chan struct{})
+	defer close(caughtUp)
+	c.mu.Lock()
+	if slices.ContainsFunc(results, func(r Result) bool { return errors.Is(r.Err, etcd.ErrConflict) }) {
+		c.failedAt = results[last].Revision
+	}
+	if latest := c.answered.Load(); latest == nil || results[last].Revision > latest.revision {
+		c.answered.Store(&answered{results[last].Revision, caughtUp})
+	}
+	c.mu.Unlock()
+	for i, r := range g.requests {
+		r.finish(results[i])
+	}
+	c.catchUp(ctx, results[last], g.requests[last].Txn.hasPuts())
+}
+
+// answered is the group with the highest revision that has got its results.
+type answered struct {
+	revision int64
+	caughtUp <-chan struct{}
+}
+
+// AwaitAnswered returns once the mirror has all that callers have been told is committed, or has had its time for that.
+func (c *Committer) AwaitAnswered(ctx context.Context) {
+	if latest := c.answered.Load(); latest != nil {
+		select {
+		case <-latest.caughtUp:
+		case <-ctx.Done():
 		}
 	}
 }
@@ -171,8 +212,8 @@ func (c *Committer) fill(g *group) bool {
 		switch {
 		case r.call.isAbandoned():
 			// Nobody waits for its result, so it is dropped.
-		case r.deferred && c.IsStale(r.Txn):
-			// It lost a race within this replica. Sending it would only fail a group.
+		case (r.deferred || r.Txn.Revision < c.failedAt) && c.IsStale(r.Txn):
+			// It lost a race, within this replica or against what failed an earlier group. Sending it would only fail a group.
 			r.finish(Result{Err: etcd.ErrConflict})
 		case full && len(g.requests) > 0 && r.Txn.hasPuts() != g.requests[0].Txn.hasPuts():
 			// A full etcd refuses a whole group for one put, and deletes are what makes room.

@@ -49,19 +49,17 @@ func (c *Committer) send(ctx context.Context, g *group) []Result {
 	if errors.Is(results[0].Err, etcd.ErrFull) {
 		c.Gauge.NoteFull()
 	}
-
-	c.catchUp(ctx, g.requests[len(results)-1].Txn, results[len(results)-1])
 	return results
 }
 
-// catchUp waits for the mirror to reach a transaction's result. The result stands even if the wait times out.
-func (c *Committer) catchUp(ctx context.Context, txn *Txn, result Result) {
+// catchUp waits for the mirror to reach a group's last result. The results stand even if the wait times out.
+func (c *Committer) catchUp(ctx context.Context, result Result, hadPuts bool) {
 	if result.Revision == 0 {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, catchUpTimeout)
 	defer cancel()
-	c.AwaitMirror(ctx, result.Revision, result.Err == nil && txn.hasPuts())
+	c.AwaitMirror(ctx, result.Revision, result.Err == nil && hadPuts)
 }
 
 // sendNested gives each request a transaction of its own, inside as few outer ones as etcd allows.
