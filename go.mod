@@ -48,6 +48,7 @@ require (
 require (
 	github.com/anishathalye/porcupine v1.3.1
 	github.com/go-logr/logr v1.4.4
+	github.com/klauspost/compress v1.18.0
 	github.com/onsi/ginkgo/v2 v2.21.0
 	github.com/onsi/gomega v1.35.1
 	golang.org/x/text v0.44.0

@@ -23,7 +23,7 @@ type Progress func(done, total int64)
 // [ErrCompacted] and has written nothing.
 func (s *Store) Backup(ctx context.Context, at *Snapshot, out io.Writer, progress Progress) error {
 	objects := func(yield func(string, []byte) bool) {
-		at.objects.all.Scan(func(e *Entry) bool { return yield(string(e.Key), e.value) })
+		at.objects.all.Scan(func(e *Entry) bool { return yield(string(e.Key), e.value.Bytes()) })
 	}
 	source := backup.Source{Revision: at.Revision, Tables: &at.tables, Objects: objects, ObjectCount: at.objects.all.Len()}
 	return backup.Write(ctx, s.keyspace, source, out, progress)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tenure-cp/tenure/store/internal/keys"
 	"github.com/tenure-cp/tenure/store/internal/mirror"
+	"github.com/tenure-cp/tenure/store/internal/pack"
 	"github.com/tenure-cp/tenure/store/internal/tables"
 )
 
@@ -41,7 +42,9 @@ func (model) FromHistory(key string, event *clientv3.Event) (c Change, err error
 // draft is the snapshot that the mirror is working on.
 type draft struct {
 	Snapshot
-	last *Entry // the latest that was decoded
+	packer    pack.Packer
+	last      *Entry // the latest that was decoded
+	lastValue []byte // as it is stored
 }
 
 func (d *draft) Apply(key string, kv *mvccpb.KeyValue) (change Change, err error) {
@@ -89,7 +92,7 @@ func (d *draft) Freeze(revision int64) *Snapshot {
 // entryOf decodes a record, unless it has the same bytes as the one before. The records of one
 // batch often do, because an object's identity is in its key. They then share most of their memory too.
 func (d *draft) entryOf(key Key, kv *mvccpb.KeyValue) (e *Entry, err error) {
-	if d.last != nil && d.last.clock == nil && kv.Version != 0 && bytes.Equal(kv.Value, d.last.value) {
+	if d.last != nil && d.last.clock == nil && kv.Version != 0 && bytes.Equal(kv.Value, d.lastValue) {
 		same := *d.last
 		same.Key = key
 		same.Revision = kv.ModRevision
@@ -97,5 +100,8 @@ func (d *draft) entryOf(key Key, kv *mvccpb.KeyValue) (e *Entry, err error) {
 		return &same, nil
 	}
 	d.last, err = entryOf(key, kv)
+	if d.last != nil {
+		d.last.value, d.lastValue = d.packer.Pack(kv.Value), kv.Value
+	}
 	return d.last, err
 }

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"bytes"
 	"cmp"
 	"fmt"
 	"time"
@@ -13,6 +12,7 @@ import (
 	"github.com/tenure-cp/tenure/api"
 	storev1 "github.com/tenure-cp/tenure/gen/tenure/store/v1"
 	"github.com/tenure-cp/tenure/store/internal/index"
+	"github.com/tenure-cp/tenure/store/internal/pack"
 	"github.com/tenure-cp/tenure/store/storeinfo"
 )
 
@@ -29,7 +29,7 @@ type Entry struct {
 	Key      Key
 	Revision int64 // of the write that stored it
 
-	value   []byte
+	value   pack.Value
 	summary unique.Handle[Summary]
 	since   int64  // when it last changed hands or was forgotten, in Unix milliseconds
 	clock   *clock // of its drain or its reservation
@@ -54,7 +54,7 @@ func newEntry(key Key, value []byte, revision int64) (*Entry, error) {
 	if err := proto.Unmarshal(value, &r); err != nil {
 		return nil, fmt.Errorf("decode %q: %w", key, err)
 	}
-	e := &Entry{Key: key, Revision: revision, value: value, summary: unique.Make(Summarize(&r))}
+	e := &Entry{Key: key, Revision: revision, value: pack.Plain(value), summary: unique.Make(Summarize(&r))}
 	e.weight, e.keyed = storeinfo.Weight(&r), r.ShardKey != ""
 	if e.keyed {
 		e.bucket = storeinfo.BucketOf(api.Object{}, r.ShardKey)
@@ -132,16 +132,16 @@ func (e *Entry) Summary() Summary {
 
 // Twin reports whether other, which may be nil, decodes to the same record.
 func (e *Entry) Twin(other *Entry) bool {
-	return other != nil && e.Revision == other.Revision && bytes.Equal(e.value, other.value)
+	return other != nil && e.Revision == other.Revision && e.value.Equal(other.value)
 }
 
-// Size returns about how many bytes the entry takes. A nil entry takes none.
+// Size returns about how many bytes the entry takes when it is not packed. A nil entry takes none.
 func (e *Entry) Size() int {
 	const overhead = 64
 	if e == nil {
 		return 0
 	}
-	return len(e.Key) + len(e.value) + overhead
+	return len(e.Key) + e.value.Len() + overhead
 }
 
 // Decode returns a copy of the entry's record that the caller may change, after
@@ -149,7 +149,7 @@ func (e *Entry) Size() int {
 func (s *Snapshot) Decode(e *Entry) *storev1.Record {
 	r := &storev1.Record{}
 	if e != nil {
-		_ = proto.Unmarshal(e.value, r) // newEntry has decoded these same bytes.
+		_ = proto.Unmarshal(e.value.Bytes(), r) // newEntry has decoded these same bytes.
 		s.SpellOut(r, e.Revision)
 	}
 	return r

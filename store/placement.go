@@ -51,6 +51,6 @@ func (e *Entry) shardKeyGroup() index.Names {
 		return index.Names{}
 	}
 	var r storev1.Record
-	_ = proto.Unmarshal(e.value, &r) // newEntry has decoded these same bytes.
+	_ = proto.Unmarshal(e.value.Bytes(), &r) // newEntry has decoded these same bytes.
 	return index.Names{shardKeyPrefix(r.Agent, r.ShardKey) + r.HolderUid}
 }

@@ -8,9 +8,12 @@ import (
 	"time"
 )
 
-// gcHeadroom is the least garbage that may gather between two collections. By default that is
-// as much as the live heap, so a busy server with few claims would collect many times a second.
-const gcHeadroom = 96 << 20
+// gcHeadroom returns how much garbage may gather between two collections. By default that is as much as the live heap.
+// So a busy server with few claims would collect many times a second, and one with many would take twice their memory.
+func gcHeadroom(live uint64) uint64 {
+	const least, ample = 96 << 20, 160 << 20
+	return max(least, min(live, ample), live/3)
+}
 
 // paceGC keeps that headroom until ctx ends, unless the user has tuned the collector.
 func paceGC(ctx context.Context) {
@@ -21,7 +24,8 @@ func paceGC(ctx context.Context) {
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	for current := 100; ; {
 		metrics.Read(live)
-		if percent := max(100, int(100*gcHeadroom/max(live[0].Value.Uint64(), leastHeap))); percent != current {
+		heap := max(live[0].Value.Uint64(), leastHeap)
+		if percent := int(100 * gcHeadroom(heap) / heap); percent != current {
 			debug.SetGCPercent(percent)
 			current = percent
 		}
