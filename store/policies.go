@@ -2,6 +2,7 @@ package store
 
 import (
 	"iter"
+	"slices"
 	"strings"
 
 	"github.com/tenure-cp/tenure/api"
@@ -43,9 +44,48 @@ func (tx *Tx) PolicySet() *storev1.PolicySet {
 	return tx.snapshot.tables.PolicySet
 }
 
-// PutPolicySet writes the version of the policies. Every write of a policy must come with it.
+// ReadPoliciesFor guards a decision on the policies that could match an object, and on few others.
+//
+// A change of policy writes the key of every zone that its old or new selectors reach, and this reads the object's own.
+// A transaction that spans zones reads the version of all policies instead, since etcd takes only so many guards.
+// So does one in format 1, in which a replica may not write the zones.
+func (tx *Tx) ReadPoliciesFor(object api.Object) {
+	object = object.Canonical()
+	zone := keys.Zone(object.Group, object.Kind, object.Namespace)
+	if !tx.snapshot.hasZones() || tx.zone != "" && tx.zone != zone {
+		tx.PolicySet()
+		return
+	}
+	tx.zone = zone
+	tx.read(zone)
+}
+
+func (s *Snapshot) hasZones() bool { return s.Format() >= 2 }
+
+// putZones writes the zones that the latest change in a policy set reaches.
+func (tx *Tx) putZones(set *storev1.PolicySet) {
+	var zones []string
+	for _, r := range set.GetUnmatched() {
+		switch {
+		case r.Version <= tx.snapshot.PolicySet().GetVersion():
+		case r.Namespace == "":
+			zones = append(zones, keys.Zones(r.Group, r.Kind)...)
+		default:
+			zones = append(zones, keys.Zone(r.Group, r.Kind, r.Namespace))
+		}
+	}
+	slices.Sort(zones)
+	for _, zone := range slices.Compact(zones) {
+		tx.txn.Add(commit.Write{Key: zone})
+	}
+}
+
+// PutPolicySet writes the version of the policies. Every write of a policy must come with it, and with its regions.
 func (tx *Tx) PutPolicySet(set *storev1.PolicySet) {
 	tx.put(keys.PolicySet, set)
+	if tx.snapshot.hasZones() {
+		tx.putZones(set)
+	}
 	tx.txn.Alone = true // it fails the guards of any group that it could join
 }
 

@@ -17,6 +17,7 @@ import (
 type Tx struct {
 	snapshot *Snapshot
 	txn      commit.Txn
+	zone     string // the one whose policies it is guarded on, if any
 
 	// Room for what most decisions on one object read and write.
 	fewGuards [4]keys.Version

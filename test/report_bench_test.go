@@ -3,6 +3,7 @@ package test
 import (
 	"fmt"
 	"slices"
+	"sync"
 	"testing"
 
 	"github.com/tenure-cp/tenure/agentclient"
@@ -23,13 +24,40 @@ func BenchmarkReport(b *testing.B) {
 	} {
 		for _, policies := range []int{100, 10_000} {
 			b.Run(fmt.Sprintf("by=%s/policies=%d", shape.name, policies), func(b *testing.B) {
-				benchmarkReport(b, policies, shape.labels)
+				benchmarkReport(b, policies, shape.labels, nil)
 			})
 		}
 	}
 }
 
-func benchmarkReport(b *testing.B, policies int, labels func(app string) map[string]string) {
+// BenchmarkReportBesideEdits does the same while a policy that matches none of the objects is edited again and again.
+func BenchmarkReportBesideEdits(b *testing.B) {
+	byName := func(string) map[string]string { return nil }
+	b.Run("none", func(b *testing.B) { benchmarkReport(b, 100, byName, nil) })
+	b.Run("another-kind", func(b *testing.B) { benchmarkReport(b, 100, byName, &tenurev1.Selector{Kind: "Secret"}) })
+	b.Run("another-namespace", func(b *testing.B) {
+		benchmarkReport(b, 100, byName, &tenurev1.Selector{Kind: "ConfigMap", Namespace: "other"})
+	})
+	b.Run("another-name", func(b *testing.B) {
+		benchmarkReport(b, 100, byName, &tenurev1.Selector{Kind: "ConfigMap", Name: "other"})
+	})
+}
+
+// keepEditing edits a policy without a pause, until the benchmark ends.
+func keepEditing(b *testing.B, client *agentclient.Client, selector *tenurev1.Selector) {
+	var editing sync.WaitGroup
+	b.Cleanup(editing.Wait)
+	editing.Go(func() {
+		for priority := int32(0); b.Context().Err() == nil; priority++ {
+			edited := []*tenurev1.Policy{{Name: "edited", Agent: "a", Priority: priority, Selectors: []*tenurev1.Selector{selector}}}
+			if _, err := client.ApplyPolicies(b.Context(), edited, agentclient.ApplyOptions{}); err != nil && b.Context().Err() == nil {
+				b.Error(err)
+			}
+		}
+	})
+}
+
+func benchmarkReport(b *testing.B, policies int, labels func(app string) map[string]string, edited *tenurev1.Selector) {
 	client, err := agentclient.New(agentclient.Config{Endpoints: []string{servertest.Start(b).GRPCAddr()}})
 	if err != nil {
 		b.Fatal(err)
@@ -51,6 +79,9 @@ func benchmarkReport(b *testing.B, policies int, labels func(app string) map[str
 		}
 	}
 
+	if edited != nil {
+		keepEditing(b, client, edited)
+	}
 	batch, reported := make([]agentclient.Facts, 100), 0
 	for b.Loop() {
 		for i := range batch {

@@ -36,7 +36,7 @@ func (e *Engine) Report(ctx context.Context, reports []ObjectReport) error {
 	}
 	results := e.decider.Apply(ctx, len(byObject), func(i int) api.Object { return byObject[i][0].Object },
 		func(i int, tx *decide.Tx, r read.Record, now time.Time) (changed bool, err error) {
-			tx.PolicySet()
+			tx.ReadPoliciesFor(r.Object)
 			for _, report := range byObject[i] {
 				if report.Gone {
 					changed = rules.Forget(tx, r.Record, report.UID, report.Version, now) || changed

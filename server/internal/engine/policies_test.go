@@ -1,13 +1,17 @@
 package engine_test
 
 import (
+	"fmt"
 	"testing"
 	"testing/synctest"
 
 	"github.com/tenure-cp/tenure/api"
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
+	"github.com/tenure-cp/tenure/server/internal/engine"
 	"github.com/tenure-cp/tenure/server/internal/engine/enginetest"
 	"github.com/tenure-cp/tenure/server/internal/rules"
+	"github.com/tenure-cp/tenure/store"
+	"github.com/tenure-cp/tenure/test/memetcd"
 )
 
 // manyObjects are more than a policy call re-matches by itself.
@@ -64,15 +68,52 @@ func TestAPolicyChangeWaitsForAnEarlierOneToReachEveryObject(t *testing.T) {
 }
 
 func TestAReportThatRacesAPolicyChangeGetsTheNewPolicy(t *testing.T) {
+	for _, selector := range []*tenurev1.Selector{{Kind: "Pod"}, {Kind: "POD", Group: "core", Namespace: "ns-3"}, {Kind: "Pod", Name: "web"}} {
+		for _, keepFormat := range []bool{false, true} {
+			synctest.Test(t, func(t *testing.T) {
+				etcd, storage := memetcd.New(memetcd.Config{}), store.Config{KeepFormat: keepFormat}
+				r, peer := enginetest.StartOn(t, etcd, storage, engine.Config{}), enginetest.StartOn(t, etcd, storage, engine.Config{})
+				edits := enginetest.PolicyEdit("a", nil, 0)
+				edits[0].Settings.Selectors = []*tenurev1.Selector{selector}
+				r.Link.BeforeNextWrite(func() error {
+					_, err := peer.Engine.ChangePolicies(t.Context(), edits, false)
+					return err
+				})
+				must(t, r.Engine.Report(t.Context(), []engine.ObjectReport{{Object: api.Object{Kind: "Pod", Namespace: "ns-3", Name: "web"}}}))
+				if owned := r.Snapshot().ClaimCount("a"); owned != 1 {
+					t.Errorf("with %v, %d stored records name the policy's agent, want 1", selector, owned)
+				}
+			})
+		}
+	}
+}
+
+func TestAChangeForAnotherKindFailsNoReport(t *testing.T) {
 	enginetest.Run(t, func(t *testing.T, r *enginetest.Replica) {
-		peer := r.Peer()
+		peer, writes := r.Peer(), 0
 		r.Link.BeforeNextWrite(func() error {
+			r.Link.BeforeNextWrite(func() error { writes++; return nil })
 			_, err := peer.Engine.ChangePolicies(t.Context(), enginetest.PolicyEdit("a", nil, 0), false)
 			return err
 		})
-		r.Report(1)
-		if owned := r.Snapshot().ClaimCount("a"); owned != 1 {
-			t.Errorf("%d stored records name the policy's agent, want 1", owned)
+		must(t, r.Engine.Report(t.Context(), []engine.ObjectReport{{Object: api.Object{Kind: "Job", Name: "web"}}}))
+		if writes > 0 {
+			t.Error("the report was sent again")
+		}
+	})
+}
+
+func TestAnAtomicBatchCanSpanAHundredKinds(t *testing.T) {
+	enginetest.Run(t, func(t *testing.T, r *enginetest.Replica) {
+		batch := engine.Batch{UID: r.Join("a")}
+		for i := range api.MaxAtomicItems {
+			object := api.Object{Kind: fmt.Sprint("Kind", i), Name: "web"}
+			must(t, r.Engine.Report(t.Context(), []engine.ObjectReport{{Object: object}}))
+			batch.Wants = append(batch.Wants, engine.Want{Object: object})
+		}
+		_, err := r.Engine.AcquireAll(t.Context(), batch)
+		if owned := r.Snapshot().ClaimCount("a"); err != nil || owned != api.MaxAtomicItems {
+			t.Errorf("%d were granted: %v", owned, err)
 		}
 	})
 }

@@ -21,6 +21,7 @@ const (
 	ReplicaDir   = "k/" // k/ID, one for each replica that may be a keeper
 	ObjectDir    = "o/" // o/GROUP/KIND/CLUSTER/NAMESPACE/NAME, and then any aspect and any slot, each behind its mark
 	PolicyDir    = "p/" // p/NAMESPACE/NAME
+	ZoneDir      = "z/" // z/NUMBER, empty: see Tx.ReadPoliciesFor in the package store
 	ConfigDir    = "c/" // c/ID, a policy's config
 	RolloutDir   = "v/" // v/NAMESPACE/NAME
 	ConflictDir  = "x/" // x/OBJECT'S KEY/OWNER/REFUSED AGENT/REASON
@@ -196,5 +197,5 @@ func FirstAfter(dir, after string) string {
 
 // EndsWithEpoch reports whether a key means nothing in another epoch, so that a backup leaves it out.
 func EndsWithEpoch(key string) bool {
-	return key == Meta || key == RestoreHold || In(LeaseDir, key) || In(ReplicaDir, key) || In(ElectionDir, key) || In(WaiterDir, key)
+	return key == Meta || key == RestoreHold || In(LeaseDir, key) || In(ReplicaDir, key) || In(ElectionDir, key) || In(WaiterDir, key) || In(ZoneDir, key)
 }

@@ -48,6 +48,7 @@ type passedOn interface {
 	Replica(id string) storeinfo.Replica
 	Conflict(key store.Key) *storev1.Conflict
 	PolicySet() *storev1.PolicySet
+	ReadPoliciesFor(object api.Object)
 	Rollouts(name api.PolicyName) *storev1.Rollouts
 
 	DeleteRecord(key store.Key)
@@ -134,7 +135,7 @@ func (tx *Tx) Save(r read.Record, now time.Time) {
 	// claim has lapsed can be deleted, though the stored record still names it.
 	gained := r.Parties().NewSince(r.Loaded)
 	if gained.Owner != "" && r.Policy != nil {
-		tx.PolicySet() // An agent cannot be deleted while a policy names it.
+		tx.ReadPoliciesFor(r.Object) // An agent cannot be deleted while a policy names it.
 	} else {
 		tx.preventDeletion(gained.Owner)
 	}

@@ -74,7 +74,7 @@ func (rd *Reader) Load(tx *store.Tx, object api.Object, now time.Time) Record {
 	r := Decode(tx.Snapshot(), key, object, tx.Entry(key))
 	r.Policies = rd.Policies(tx.Snapshot())
 	if r.Facts != nil {
-		tx.PolicySet()
+		tx.ReadPoliciesFor(object)
 	}
 	r.Unstored = rules.Settle(tx, r.Record, now)
 	r.Loaded = r.Parties()
