@@ -68,7 +68,7 @@ mutants: ## Show that the fault harness fails when a safeguard is removed
 
 BENCH ?= peers
 
-bench: build ## Compare with Leases and etcd locks; BENCH=scale holds a million claims, fleet puts 10,000 members through failures, shares spreads claims, controllers shards a cache, and queue hands one object on
+bench: build ## Compare with Leases and etcd locks; BENCH=scale holds a million claims, memory weighs them, fleet puts 10,000 members through failures, shares spreads claims, controllers shards a cache, and queue hands one object on
 	go build -o bin/tenure-bench ./cmd/tenure-bench
 	PATH="$(CURDIR)/bin:$$PATH" bin/tenure-bench $(BENCH)
 

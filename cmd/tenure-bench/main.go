@@ -18,6 +18,7 @@ import (
 	"github.com/tenure-cp/tenure/api"
 	"github.com/tenure-cp/tenure/cmd/tenure-bench/internal/controllers"
 	"github.com/tenure-cp/tenure/cmd/tenure-bench/internal/fleet"
+	"github.com/tenure-cp/tenure/cmd/tenure-bench/internal/memory"
 	"github.com/tenure-cp/tenure/cmd/tenure-bench/internal/peers"
 	"github.com/tenure-cp/tenure/cmd/tenure-bench/internal/queue"
 	"github.com/tenure-cp/tenure/cmd/tenure-bench/internal/rig"
@@ -44,7 +45,7 @@ func newRoot() *cobra.Command {
 		Long:         "Measure the tenure on the PATH.\n\npeers and controllers also need kube-apiserver. If the PATH has none, they install one in your cache folder.",
 		SilenceUsage: true, SilenceErrors: true,
 	}
-	root.AddCommand(newPeers(), newScale(), newFleet(), newShares(), newControllers(), newQueue(), &cobra.Command{
+	root.AddCommand(newPeers(), newScale(), newMemory(), newFleet(), newShares(), newControllers(), newQueue(), &cobra.Command{
 		Use: controllers.Command + " SETUP", Hidden: true, Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return controllers.Serve(cmd.Context(), args[0], os.Stdin, os.Stdout)
@@ -60,37 +61,29 @@ func newRoot() *cobra.Command {
 }
 
 func newPeers() *cobra.Command {
-	var (
-		cfg    peers.Config
-		asJSON bool
-		chart  string
-	)
-	cmd := &cobra.Command{
-		Use: "peers", Short: "Compare Tenure with Kubernetes Leases, etcd locks and bare etcd", Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			if err := rig.FindTenure(); err != nil {
-				return err
-			}
-			cfg.Progress = cmd.ErrOrStderr()
-			report, err := peers.Run(cmd.Context(), cfg)
-			if err != nil {
-				return err
-			}
-			if err := show(cmd.OutOrStdout(), report, asJSON); err != nil || chart == "" {
-				return err
-			}
-			return os.WriteFile(chart, report.Chart(), 0o644)
-		},
-	}
-	cmd.Flags().IntVar(&cfg.Rounds, "rounds", 3, "how often to measure each contender; the median counts")
+	var cfg peers.Config
+	var chart string
+	const short = "Compare Tenure with Kubernetes Leases, etcd locks and bare etcd"
+	cmd := newBenchmark("peers", short, func(ctx context.Context, progress io.Writer) (*peers.Report, error) {
+		cfg.Progress = progress
+		report, err := peers.Run(ctx, cfg)
+		if err != nil || chart == "" {
+			return report, err
+		}
+		return report, os.WriteFile(chart, report.Chart(), 0o644)
+	})
+	cmd.Flags().IntVar(&cfg.Runs, "runs", 5, "how many separate runs to make; the median of each ratio counts")
+	cmd.Flags().IntVar(&cfg.Rounds, "rounds", 1, "how often to measure each contender in a run; the median counts")
 	cmd.Flags().DurationVar(&cfg.Duration, "duration", 4*time.Second, "how long each measurement of a rate lasts")
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	cmd.Flags().StringVar(&chart, "chart", "", "draw the rates into this SVG file")
 	return cmd
 }
 
-// newBenchmark returns a command that runs a benchmark and shows its report.
-func newBenchmark[Report fmt.Stringer](name, short string, run func(ctx context.Context, progress io.Writer) (Report, error)) *cobra.Command {
+// newBenchmark returns a command that runs a benchmark and shows its report, even one that comes with an error.
+func newBenchmark[Report interface {
+	comparable
+	fmt.Stringer
+}](name, short string, run func(ctx context.Context, progress io.Writer) (Report, error)) *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use: name, Short: short, Args: cobra.NoArgs,
@@ -99,10 +92,10 @@ func newBenchmark[Report fmt.Stringer](name, short string, run func(ctx context.
 				return err
 			}
 			report, err := run(cmd.Context(), cmd.ErrOrStderr())
-			if err != nil {
+			if report == *new(Report) {
 				return err
 			}
-			return show(cmd.OutOrStdout(), report, asJSON)
+			return errors.Join(err, show(cmd.OutOrStdout(), report, asJSON))
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
@@ -121,25 +114,25 @@ func newScale() *cobra.Command {
 	return cmd
 }
 
+func newMemory() *cobra.Command {
+	var cfg memory.Config
+	const short = "Measure a server's memory for many claims, made as controllers make them"
+	cmd := newBenchmark("memory", short, func(ctx context.Context, progress io.Writer) (*memory.Report, error) {
+		cfg.Progress = progress
+		return memory.Run(ctx, cfg)
+	})
+	cmd.Flags().IntVar(&cfg.Claims, "claims", 1_000_000, "how many claims to make")
+	cmd.Flags().BoolVar(&cfg.Embedded, "embedded", false, "use the embedded store, whose memory then counts too")
+	return cmd
+}
+
 func newFleet() *cobra.Command {
-	var (
-		cfg    fleet.Config
-		asJSON bool
-	)
-	cmd := &cobra.Command{
-		Use: "fleet", Short: "Put a fleet of library members through the failures of etcd, replicas and members", Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			if err := rig.FindTenure(); err != nil {
-				return err
-			}
-			cfg.Progress = cmd.ErrOrStderr()
-			report, err := fleet.Run(cmd.Context(), cfg)
-			if report == nil {
-				return err
-			}
-			return errors.Join(err, show(cmd.OutOrStdout(), report, asJSON))
-		},
-	}
+	var cfg fleet.Config
+	const short = "Put a fleet of library members through the failures of etcd, replicas and members"
+	cmd := newBenchmark("fleet", short, func(ctx context.Context, progress io.Writer) (*fleet.Report, error) {
+		cfg.Progress = progress
+		return fleet.Run(ctx, cfg)
+	})
 	cmd.Flags().IntVar(&cfg.Members, "members", 10_000, "how many members to run")
 	cmd.Flags().IntVar(&cfg.MembersPerConnection, "members-per-connection", 10, "how many members share one client, and so one connection")
 	cmd.Flags().BoolVar(&cfg.Embedded, "embedded", false, "run etcd inside the replicas, with --node and --peers")
@@ -147,7 +140,6 @@ func newFleet() *cobra.Command {
 	cmd.Flags().IntVar(&cfg.Runs, "runs", 0, "how often to run each row (default 10 for etcd's leader, 3 for kill-replica, and otherwise 1)")
 	cmd.Flags().DurationVar(&cfg.TTL, "ttl", api.DefaultTTL, "the members' TTL; a freeze lasts for two, and the loss of the quorum for four")
 	cmd.Flags().StringVar(&cfg.LogDir, "logs", "", "keep the logs of etcd, the replicas and the members in this folder")
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
 }
 

@@ -17,6 +17,7 @@ import (
 
 	"github.com/tenure-cp/tenure/cmd/tenure-bench/internal/controllers"
 	"github.com/tenure-cp/tenure/cmd/tenure-bench/internal/fleet"
+	"github.com/tenure-cp/tenure/cmd/tenure-bench/internal/memory"
 	"github.com/tenure-cp/tenure/cmd/tenure-bench/internal/peers"
 	"github.com/tenure-cp/tenure/cmd/tenure-bench/internal/queue"
 	"github.com/tenure-cp/tenure/cmd/tenure-bench/internal/scale"
@@ -32,10 +33,15 @@ func TestBenchmarksRun(t *testing.T) {
 
 	t.Run("peers", func(t *testing.T) {
 		chart := filepath.Join(t.TempDir(), "chart.svg")
-		report := runJSON[peers.Report](t, "peers", "--rounds=1", "--duration=400ms", "--chart", chart)
-		want := []string{"batchVsBareEtcd", "latencyVsLease", "libraryVsLease", "libraryVsMutex", "unaryVsMutex"}
+		report := runJSON[peers.Report](t, "peers", "--runs=2", "--duration=200ms", "--chart", chart)
+		want := []string{"batchVsBareEtcd", "embeddedVsLease", "embeddedVsMutex", "latencyVsLease", "libraryVsLease", "libraryVsMutex", "loneEmbeddedVsMutex", "unaryVsMutex"}
 		if diff := cmp.Diff(want, slices.Sorted(maps.Keys(report.Ratios))); diff != "" {
 			t.Error(diff)
+		}
+		for _, target := range report.Targets {
+			if len(target.Runs) != 2 || target.Runs[0] == target.Runs[1] || target.Value != slices.Max(target.Runs) {
+				t.Errorf("%+v is not the median of two runs", target)
+			}
 		}
 		svg, err := os.ReadFile(chart)
 		if err != nil {
@@ -45,6 +51,12 @@ func TestBenchmarksRun(t *testing.T) {
 			if f.Verified == 0 || !bytes.Contains(svg, []byte(f.Label)) {
 				t.Errorf("%s has no claim in etcd, or no bar in the chart: %+v", name, f)
 			}
+		}
+	})
+
+	t.Run("memory", func(t *testing.T) {
+		if report := runJSON[memory.Report](t, "memory", "--claims=1500"); report.Claims != 1500 || len(report.Targets) != 2 || report.Targets[1].Value == 0 {
+			t.Errorf("both servers must hold every claim: %+v", report)
 		}
 	})
 

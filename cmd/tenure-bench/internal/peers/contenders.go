@@ -38,7 +38,7 @@ type contender struct {
 	key, label string
 	callers    int
 	perCall    int    // claims
-	prefix     string // of its claims' keys in etcd
+	prefix     string // of its claims' keys in etcd, or empty if it uses the embedded store
 	start      func(ctx context.Context, t *trial) (claimFunc, error)
 }
 
@@ -47,7 +47,8 @@ type claimFunc func(ctx context.Context, first int) error
 
 // trial is one measurement of one contender, on an etcd of its own.
 type trial struct {
-	etcd       *rig.Etcd
+	etcd       *rig.Etcd // nil for the embedded store
+	server     *rig.Tenure
 	valueBytes int // of one of Tenure's records
 	cleanups   []func()
 }
@@ -56,6 +57,7 @@ type trial struct {
 var contenders = []contender{
 	{"lease", "A Kubernetes Lease for each object", manyCallers, 1, "/registry/leases/" + rig.Namespace + "/", startLeases},
 	{"library", "Tenure: agentclient Acquire", manyCallers, 1, rig.ObjectsPrefix, startLibrary},
+	{"embedded", "Tenure: the same, embedded store", manyCallers, 1, "", startLibrary},
 	{"mutex", "etcd Mutex.TryLock", manyCallers, 1, "/locks/", startMutexes},
 	{"unary", "Tenure: the unary RPC", manyCallers, 1, rig.ObjectsPrefix, startUnary},
 	{"bareEtcd", "Bare etcd: 127 guarded puts", bulkCallers, bareTxnPuts, rig.ObjectsPrefix, startBare},
@@ -116,6 +118,7 @@ func startBare(_ context.Context, t *trial) (claimFunc, error) {
 func (t *trial) startTenure(ctx context.Context) (*rig.Tenure, error) {
 	server, err := rig.StartTenure(ctx, t.etcd)
 	if err == nil {
+		t.server = server
 		t.cleanups = append(t.cleanups, server.Stop)
 	}
 	return server, err

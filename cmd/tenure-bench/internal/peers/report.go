@@ -36,15 +36,46 @@ type Report struct {
 func (r *Report) conclude() {
 	f := r.Figures
 	for _, each := range f {
-		each.Rate, each.LatencyMs = rig.Median(each.Rates), rig.Median(each.LatenciesMs)
+		each.takeMedians()
 	}
 	r.Targets = []rig.Target{
-		rig.AtLeast("libraryVsLease", f["library"].Rate/f["lease"].Rate, 20),
-		rig.AtLeast("libraryVsMutex", f["library"].Rate/f["mutex"].Rate, 3),
-		rig.AtLeast("unaryVsMutex", f["unary"].Rate/f["mutex"].Rate, 1.3),
-		rig.AtLeast("batchVsBareEtcd", f["batch"].Rate/f["bareEtcd"].Rate, 0.7),
+		rig.AtLeast("libraryVsLease", f["library"].Rate/f["lease"].Rate, 22),
+		rig.AtLeast("libraryVsMutex", f["library"].Rate/f["mutex"].Rate, 3.5),
+		rig.AtLeast("unaryVsMutex", f["unary"].Rate/f["mutex"].Rate, 1.5),
+		rig.AtLeast("batchVsBareEtcd", f["batch"].Rate/f["bareEtcd"].Rate, 0.8),
 		rig.AtMost("latencyVsLease", f["library"].LatencyMs/f["lease"].LatencyMs, 0.8),
+		rig.AtLeast("embeddedVsLease", f["embedded"].Rate/f["lease"].Rate, 22),
+		rig.AtLeast("embeddedVsMutex", f["embedded"].Rate/f["mutex"].Rate, 3.5),
+		rig.AtLeast("loneEmbeddedVsMutex", f["mutex"].LatencyMs/f["embedded"].LatencyMs, 1),
 	}
+	r.listRatios()
+}
+
+// merge gives each ratio the median of the runs, and each contender the rounds of all of them.
+func merge(runs []Report) *Report {
+	r := &runs[0]
+	for key, f := range r.Figures {
+		for _, run := range runs[1:] {
+			other := run.Figures[key]
+			f.Rates, f.LatenciesMs = append(f.Rates, other.Rates...), append(f.LatenciesMs, other.LatenciesMs...)
+			f.Verified += other.Verified
+		}
+		f.takeMedians()
+	}
+	for i, target := range r.Targets {
+		var values []float64
+		for _, run := range runs {
+			values = append(values, run.Ratios[target.Name])
+		}
+		r.Targets[i] = target.OfRuns(values)
+	}
+	r.listRatios()
+	return r
+}
+
+func (f *Figures) takeMedians() { f.Rate, f.LatencyMs = rig.Median(f.Rates), rig.Median(f.LatenciesMs) }
+
+func (r *Report) listRatios() {
 	r.Ratios = map[string]float64{}
 	for _, t := range r.Targets {
 		r.Ratios[t.Name] = t.Value

@@ -19,6 +19,7 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 
 	"github.com/tenure-cp/tenure/api"
+	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
 	"github.com/tenure-cp/tenure/store/embedded"
 )
 
@@ -116,6 +117,7 @@ type Tenure struct {
 	Addr    string
 	Startup time.Duration // from the start of the process until it was ready
 	cmd     *exec.Cmd
+	dir     string // of the embedded store, if it uses that
 }
 
 // FindTenure checks that there is a tenure on the PATH.
@@ -126,13 +128,20 @@ func FindTenure() error {
 	return nil
 }
 
-// StartTenure starts the tenure on the PATH, with its default settings, on an etcd.
-func StartTenure(ctx context.Context, etcd *Etcd) (*Tenure, error) {
-	t := &Tenure{cmd: exec.CommandContext(ctx, "tenure", "serve", "--etcd-endpoints", etcd.Addr,
-		"--grpc-listen", "127.0.0.1:0", "--http-listen", "127.0.0.1:0", "--log-format", "json")}
+// StartTenure starts the tenure on the PATH, with its default settings, on an etcd. With none, it uses its embedded store.
+func StartTenure(ctx context.Context, etcd *Etcd) (t *Tenure, err error) {
+	t = &Tenure{cmd: exec.CommandContext(ctx, "tenure", "serve", "--grpc-listen", "127.0.0.1:0", "--http-listen", "127.0.0.1:0", "--log-format", "json")}
 	log, err := t.cmd.StderrPipe()
 	if err != nil {
 		return nil, err
+	}
+	if etcd != nil {
+		t.cmd.Args = append(t.cmd.Args, "--etcd-endpoints", etcd.Addr)
+	} else {
+		if t.dir, err = os.MkdirTemp("", "tenure-bench"); err != nil {
+			return nil, err
+		}
+		t.cmd.Args = append(t.cmd.Args, "--data-dir", t.dir)
 	}
 	began := time.Now()
 	if err := t.cmd.Start(); err != nil {
@@ -176,10 +185,17 @@ func (t *Tenure) PeakResident() (int64, error) { return PeakResident(t.cmd.Proce
 // ProcessorTime returns how much of it the server has used. It needs Linux.
 func (t *Tenure) ProcessorTime() (time.Duration, error) { return ProcessorTime(t.cmd.Process.Pid) }
 
-// Stop ends the process.
+// Held returns how many claims the server has stored as held.
+func (t *Tenure) Held(ctx context.Context) (int64, error) {
+	reply, err := tenurev1.NewStoreServiceClient(t.Conn).GetStatus(ctx, &tenurev1.GetStatusRequest{})
+	return reply.GetStatus().GetClaims().GetHeld(), err
+}
+
+// Stop ends the process, and removes any embedded store.
 func (t *Tenure) Stop() {
 	if t.Conn != nil {
 		t.Conn.Close()
 	}
 	kill(t.cmd)
+	_ = os.RemoveAll(t.dir) // It is in the temporary folder.
 }

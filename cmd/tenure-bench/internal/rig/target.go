@@ -3,6 +3,7 @@ package rig
 import (
 	"fmt"
 	"runtime"
+	"slices"
 	"strings"
 	"text/tabwriter"
 )
@@ -19,6 +20,8 @@ type Target struct {
 	Bound   float64 `json:"bound"`
 	AtLeast bool    `json:"atLeast"`
 	Met     bool    `json:"met"`
+	// Runs has the figure of each run, if Value is the median of several.
+	Runs []float64 `json:"runs,omitempty"`
 }
 
 // AtLeast returns the target that value reaches bound.
@@ -29,6 +32,17 @@ func AtLeast(name string, value, bound float64) Target {
 // AtMost returns the target that value stays within bound.
 func AtMost(name string, value, bound float64) Target {
 	return Target{Name: name, Value: value, Bound: bound, Met: value <= bound}
+}
+
+// OfRuns returns the target with the median of several runs as its value.
+func (t Target) OfRuns(values []float64) Target {
+	judge := AtMost
+	if t.AtLeast {
+		judge = AtLeast
+	}
+	t = judge(t.Name, Median(values), t.Bound)
+	t.Runs = values
+	return t
 }
 
 // Table writes targets for people.
@@ -44,7 +58,11 @@ func Table(targets []Target) string {
 		if t.Met {
 			verdict = "met"
 		}
-		fmt.Fprintf(w, "%s\t%.2f\t%s %g\t%s\n", t.Name, t.Value, bound, t.Bound, verdict)
+		measured := fmt.Sprintf("%.2f", t.Value)
+		if len(t.Runs) > 0 {
+			measured += fmt.Sprintf(" (%.2f to %.2f)", slices.Min(t.Runs), slices.Max(t.Runs))
+		}
+		fmt.Fprintf(w, "%s\t%s\t%s %g\t%s\n", t.Name, measured, bound, t.Bound, verdict)
 	}
 	w.Flush()
 	return out.String()
