@@ -15,16 +15,6 @@ import (
 
 var errCrossOrigin = api.Errorf(api.ReasonPermissionDenied, "the request comes from another site, whose pages may not write here; call Tenure from a program instead")
 
-// Require lets only callers with a role reach a handler that has no gRPC method
-// behind it. Without authentication, that is everyone.
-func Require(gate *auth.Gate, role auth.Role, next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if admit(w, r, gate, role) {
-			next.ServeHTTP(w, r)
-		}
-	})
-}
-
 // requireReader turns away a caller with no role before its body is read. The
 // gRPC interceptors then decide, just as they do for a direct call.
 func requireReader(gate *auth.Gate) runtime.Middleware {
