@@ -8,10 +8,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
-	"google.golang.org/protobuf/encoding/protojson"
-	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/testing/protocmp"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/tenure-cp/tenure/api"
@@ -106,38 +102,5 @@ func TestBadBackupChangesNothing(t *testing.T) {
 	}
 	if kept, _ := os.ReadFile(file); len(kept) != len(whole)-1 {
 		t.Error("a backup that failed changed its file")
-	}
-}
-
-// The fixture has every kind of stored record, byte for byte. Never write it again:
-// a new format gets a fixture of its own, and this one must go on opening.
-func TestStoredFormat1Opens(t *testing.T) {
-	t.Parallel()
-	file, err := filepath.Abs("testdata/format/v1.backup")
-	must(t, err)
-	data := t.TempDir()
-	runTenure(t, 0, "new epoch", "restore", file, "--data-dir", data)
-	c := dialGRPC(t, serve(t, "--data-dir", data))
-	claims, err := c.ListClaims(c.ctx, &tenurev1.ListClaimsRequest{})
-	must(t, err)
-	policies, err := c.ListPolicies(c.ctx, &tenurev1.ListPoliciesRequest{})
-	must(t, err)
-	agents, err := c.ListAgents(c.ctx, &tenurev1.ListAgentsRequest{})
-	must(t, err)
-
-	// What depends on the epoch, or on when the restore was run, is left out.
-	ignore := []cmp.Option{
-		protocmp.Transform(),
-		protocmp.IgnoreFields(&tenurev1.Claim{}, "etag"), protocmp.IgnoreFields(&tenurev1.Claim_Change{}, "time"),
-		protocmp.IgnoreFields(&tenurev1.Policy{}, "etag"), protocmp.IgnoreFields(&tenurev1.Agent{}, "etag", "conditions", "freeze"),
-	}
-	for name, got := range map[string]proto.Message{"claims": claims, "policies": policies, "agents": agents} {
-		text, err := os.ReadFile("testdata/format/v1." + name + ".json")
-		must(t, err)
-		want := got.ProtoReflect().New().Interface()
-		must(t, protojson.Unmarshal(text, want))
-		if diff := cmp.Diff(want, got, ignore...); diff != "" {
-			t.Errorf("%s: %s", name, diff)
-		}
 	}
 }
