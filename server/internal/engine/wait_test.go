@@ -94,7 +94,7 @@ func TestWaitersAreServedByPriorityAndThenArrivalAcrossReplicas(t *testing.T) {
 				b, c := queue(t, far, "b", rules.Terms{Config: config}), queue(t, r, "c", rules.Terms{Config: config})
 				d, e := queue(t, far, "d", rules.Terms{Config: config, Priority: 1}), queue(t, r, "e", rules.Terms{Config: config, Priority: -1})
 				wantQueue(t, r, "d b c e")
-				for _, next := range []*call{d, b, c, e} {
+				for i, next := range []*call{d, b, c, e} {
 					r.Release(held)
 					_, err := r.Engine.Acquire(t.Context(), first, engine.Want{Object: web, Terms: rules.Terms{Priority: 9}}, 0)
 					wantReason(t, err, api.ReasonClaimHeld)
@@ -102,6 +102,9 @@ func TestWaitersAreServedByPriorityAndThenArrivalAcrossReplicas(t *testing.T) {
 						t.Fatalf("%v came after %v", next.claim, held)
 					}
 					held = next.claim
+					if behind := 3 - i; len(held.GetWaiters()) != behind || int(held.GetWaiterCount()) != behind {
+						t.Errorf("the grant shows the waiters %v, want the %d behind it", held.GetWaiters(), behind)
+					}
 				}
 				wantQueue(t, r, "")
 			})

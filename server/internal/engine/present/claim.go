@@ -7,7 +7,6 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/structpb"
 
-	"github.com/tenure-cp/tenure/api"
 	storev1 "github.com/tenure-cp/tenure/gen/tenure/store/v1"
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
 	"github.com/tenure-cp/tenure/server/internal/engine/read"
@@ -75,7 +74,7 @@ func (p *Claims) Next(s *store.Snapshot, r read.Record) *tenurev1.Claim {
 		c.ReserveFor, c.ReservationDeadline = durationpb.New(time.Duration(r.ReserveFor)*time.Millisecond), timestamp(r.Reservation.GetDeadline())
 	}
 	if r.Object.Slot == 0 {
-		addQueue(c, s, r.Object)
+		addQueue(c, s, r)
 	}
 	if p.etag == "" || p.revision != r.ChangedAt() {
 		p.revision, p.etag = r.ChangedAt(), Etag(s, r.ChangedAt())
@@ -91,7 +90,8 @@ func (p *Claims) Next(s *store.Snapshot, r read.Record) *tenurev1.Claim {
 // shownWaiters is how many of an object's waiters its claim lists.
 const shownWaiters = 10
 
-func addQueue(c *tenurev1.Claim, s *store.Snapshot, object api.Object) {
+func addQueue(c *tenurev1.Claim, s *store.Snapshot, r read.Record) {
+	object := r.Object
 	if c.State != tenurev1.Claim_HELD && rules.HasSlotsTaken(s, object) {
 		c.SlotsTaken = new(int32(len(slices.Collect(rules.TakenSlots(s, object)))))
 	}
@@ -100,11 +100,13 @@ func addQueue(c *tenurev1.Claim, s *store.Snapshot, object api.Object) {
 		return
 	}
 	for w := range s.Queue(object, "") {
+		// The reply to a grant is made from the snapshot before it, in which the new holder still waits.
+		served := c.State == tenurev1.Claim_HELD && w.GetMemberUid() == r.HolderUid && w.GetSlots() == 0
 		switch {
 		case len(c.Waiters) == shownWaiters:
 			c.WaiterCount = new(int32(count))
 			return
-		case rules.StillWaits(w):
+		case rules.StillWaits(w) && !served:
 			c.Waiters = append(c.Waiters, &tenurev1.Claim_Waiter{
 				Agent: w.GetAgent(), MemberUid: w.GetMemberUid(), MemberName: w.Member.GetName(), Priority: w.GetPriority(), Slots: w.GetSlots(),
 			})
