@@ -92,7 +92,7 @@ func Run(ctx context.Context, cfg Config) (_ *Report, err error) {
 		}
 	}
 
-	report := &Report{Machine: rig.Machine()}
+	report := &Report{Machine: rig.Machine(), Claims: int64(cfg.Claims)}
 	if err := report.measure(ctx, server, "peak resident MiB, while the claims are made"); err != nil || cfg.Embedded {
 		return report, err
 	}
@@ -104,9 +104,13 @@ func Run(ctx context.Context, cfg Config) (_ *Report, err error) {
 	return report, report.measure(ctx, second, "peak resident MiB, of a replica that loads them")
 }
 
-func (r *Report) measure(ctx context.Context, server *rig.Tenure, name string) (err error) {
-	if r.Claims, err = server.Held(ctx); err != nil {
+func (r *Report) measure(ctx context.Context, server *rig.Tenure, name string) error {
+	held, err := server.Held(ctx)
+	if err != nil {
 		return err
+	}
+	if held != r.Claims {
+		return fmt.Errorf("the server holds %d claims, and %d were made", held, r.Claims)
 	}
 	peak, err := server.PeakResident()
 	r.Targets = append(r.Targets, rig.AtMost(name, float64(peak>>20), 1024))
