@@ -128,13 +128,18 @@ func TestMutantsAreCaught(t *testing.T) {
 				return
 			}
 			program := mutant.Build(t, "test", overlay, "-c", "-vet=off", "-tags=simulation", "./test/simulation")
-			output, _ := exec.CommandContext(t.Context(), program, "-test.run=HoldInSimulation", "-runs=2", fmt.Sprint("-seed=", *firstSeed)).CombinedOutput()
-			_, found, caught := strings.Cut(string(output), fmt.Sprintf("violated %q", m.Breaks))
-			if !caught {
-				t.Fatalf("no violation of %q was reported:\n%s", m.Breaks, output)
+			// Some violations need a rare order of events, so one short run may not show them.
+			const mostRuns = 20
+			var output []byte
+			for seed := *firstSeed; seed < *firstSeed+mostRuns; seed++ {
+				output, _ = exec.CommandContext(t.Context(), program, "-test.run=HoldInSimulation", fmt.Sprint("-seed=", seed)).CombinedOutput()
+				if _, found, caught := strings.Cut(string(output), fmt.Sprintf("violated %q", m.Breaks)); caught {
+					first, _, _ := strings.Cut(found, "\n")
+					t.Logf("seed %d violated %q%s", seed, m.Breaks, first)
+					return
+				}
 			}
-			first, _, _ := strings.Cut(found, "\n")
-			t.Logf("violated %q%s", m.Breaks, first)
+			t.Fatalf("%d runs reported no violation of %q. The last:\n%s", mostRuns, m.Breaks, output)
 		})
 	}
 }
