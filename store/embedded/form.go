@@ -109,9 +109,17 @@ func (n *node) advertiseAddress(ctx context.Context) error {
 	defer lone.stop()
 	address := membership.RaftAttributes{PeerURLs: n.urlsOf(n.self).StringSlice()}
 	// A new leader drops a change of members in silence until it has applied its whole log, and etcd would wait for it for ever.
+	return repeatUntilAnswered(ctx, func(ctx context.Context) error {
+		_, err := lone.etcd.Server.UpdateMember(ctx, membership.Member{ID: lone.etcd.Server.MemberID(), RaftAttributes: address})
+		return err
+	})
+}
+
+// repeatUntilAnswered gives a call a second, and twice as long each time that it runs out.
+func repeatUntilAnswered(ctx context.Context, call func(context.Context) error) error {
 	for patience := time.Second; ; patience *= 2 {
 		trying, cancel := context.WithTimeout(ctx, patience)
-		_, err = lone.etcd.Server.UpdateMember(trying, membership.Member{ID: lone.etcd.Server.MemberID(), RaftAttributes: address})
+		err := call(trying)
 		timedOut := trying.Err() != nil && ctx.Err() == nil
 		cancel()
 		if err == nil || !timedOut {
