@@ -104,8 +104,8 @@ func (c *cluster) countLeases(ctx context.Context) (leases, revision int64, err 
 	return reply.GetCount(), reply.GetHeader().GetRevision(), err
 }
 
-func TestMutantsOfLeasesAreCaught(t *testing.T) {
-	for _, m := range mutant.OfLeases {
+func TestMutantsOfRareRacesAreCaught(t *testing.T) {
+	for _, m := range slices.Concat(mutant.OfLeases, mutant.OfPolicies) {
 		t.Run(m.Name, func(t *testing.T) {
 			m.Overlay(t)
 			if !*mutants {

@@ -2,6 +2,7 @@
 package mutant
 
 import (
+	"cmp"
 	"encoding/json"
 	"os"
 	"os/exec"
@@ -19,11 +20,12 @@ const root = "../.."
 type Mutant struct {
 	Name   string
 	Breaks check.Guarantee
-	// Test, in the package that is patched, fails without a safeguard against a race that random faults seldom bring about.
+	// Test fails without a safeguard against a race that random faults seldom bring about.
 	Test string
 
 	file          string
 	remove, leave string
+	testDir       string // where Test is, if not beside file
 }
 
 // All are the mutants that both harnesses must catch.
@@ -91,7 +93,7 @@ var OfLeases = []Mutant{
 // Caught runs the mutant's test on it, and reports whether that fails.
 func (m Mutant) Caught(t *testing.T) (output string, caught bool) {
 	t.Helper()
-	program := Build(t, "test", m.Overlay(t), "-c", "-vet=off", "./"+filepath.Dir(m.file))
+	program := Build(t, "test", m.Overlay(t), "-c", "-vet=off", "./"+cmp.Or(m.testDir, filepath.Dir(m.file)))
 	out, _ := exec.CommandContext(t.Context(), program, "-test.run=^"+m.Test+"$").CombinedOutput()
 	return string(out), strings.Contains(string(out), "--- FAIL: "+m.Test)
 }
