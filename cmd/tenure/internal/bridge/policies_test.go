@@ -144,8 +144,10 @@ func TestResourcesBecomePoliciesOfTheirOwnCluster(t *testing.T) {
 	}
 	w.check(w.resources(policies.Namespaced).Delete(t.Context(), "web", metav1.DeleteOptions{}))
 	w.await("[prod:git>theirs prod:manual>theirs prod:pods>a]", w.stored)
+	changes := func() int { return strings.Count(r.log.String(), "changed a policy") }
+	w.await("true", func() string { return fmt.Sprint(changes() >= 5) }) // A change is stored before the bridge hears so.
 	r.stop()
-	if n := strings.Count(r.log.String(), "changed a policy"); n != 5 {
+	if n := changes(); n != 5 {
 		t.Errorf("the bridge made %d changes, want 5:\n%s", n, &r.log)
 	}
 }
