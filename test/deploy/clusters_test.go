@@ -1,6 +1,7 @@
 package deploy
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"regexp"
@@ -64,6 +65,7 @@ func TestTheGuideTakesTwoClustersToOnePolicy(t *testing.T) {
 			must(t, errOf(services.Create(ctx, &corev1.Service{
 				ObjectMeta: metav1.ObjectMeta{Name: tier, Labels: map[string]string{"tier": tier}}, Spec: corev1.ServiceSpec{ClusterIP: "None"},
 			}, metav1.CreateOptions{})))
+			t.Cleanup(func() { must(t, services.Delete(context.Background(), tier, metav1.DeleteOptions{})) }) // The cluster outlasts the test.
 			eventually(t, func() error {
 				service, err := services.Get(ctx, tier, metav1.GetOptions{})
 				return saying(agent)(service.Labels["tenure.internal/agent"], err)
