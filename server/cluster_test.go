@@ -17,15 +17,14 @@ import (
 
 	tenurev1 "github.com/tenure-cp/tenure/gen/tenure/v1"
 	"github.com/tenure-cp/tenure/store/embedded"
+	"github.com/tenure-cp/tenure/test/freeport"
 )
 
 // nodeConfigs returns those of three nodes with mutual TLS.
 func nodeConfigs(t *testing.T) (nodes []Config) {
 	var peers []string
 	for _, name := range []string{"a", "b", "c"} {
-		port := occupy(t)
-		defer port.Close()
-		peers = append(peers, name+"="+port.Addr().String())
+		peers = append(peers, name+"="+must(freeport.Addr())(t))
 	}
 	ca := newAuthority(t)
 	for _, name := range []string{"a", "b", "c"} {

@@ -5,7 +5,6 @@ import (
 	"crypto/x509"
 	"fmt"
 	"io"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -19,6 +18,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/tenure-cp/tenure/server/servertest"
+	"github.com/tenure-cp/tenure/test/freeport"
 )
 
 // etcdConfigVariable makes the test binary an etcd member, so that one can be killed.
@@ -49,10 +49,9 @@ type etcdCluster struct {
 }
 
 func freeAddr(t *testing.T) string {
-	l, err := net.Listen("tcp", "127.0.0.1:0")
+	addr, err := freeport.Addr()
 	must(t, err)
-	defer l.Close()
-	return l.Addr().String()
+	return addr
 }
 
 func startCluster(t *testing.T) *etcdCluster {

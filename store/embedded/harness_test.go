@@ -3,7 +3,6 @@ package embedded
 import (
 	"context"
 	"log/slog"
-	"net"
 	"os"
 	"strings"
 	"sync"
@@ -11,6 +10,8 @@ import (
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/tenure-cp/tenure/test/freeport"
 )
 
 // testNode is a node's settings and directory, which outlast its runs.
@@ -72,10 +73,9 @@ func eventually(t *testing.T, what string, isTrue func() bool) {
 // freeAddrs returns addresses that differ from each other.
 func freeAddrs(t *testing.T, count int) (addrs []string) {
 	for range count {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		addr, err := freeport.Addr()
 		must(t, err)
-		defer listener.Close()
-		addrs = append(addrs, listener.Addr().String())
+		addrs = append(addrs, addr)
 	}
 	return addrs
 }

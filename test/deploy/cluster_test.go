@@ -2,7 +2,6 @@ package deploy
 
 import (
 	"fmt"
-	"net"
 	"strings"
 	"testing"
 
@@ -11,13 +10,13 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/tenure-cp/tenure/store/embedded"
+	"github.com/tenure-cp/tenure/test/freeport"
 )
 
 func freeAddr(t *testing.T) string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	addr, err := freeport.Addr()
 	must(t, err)
-	defer listener.Close()
-	return listener.Addr().String()
+	return addr
 }
 
 // nodePods returns the StatefulSet's pods, and for each the address of the one peer Service that leads to it.

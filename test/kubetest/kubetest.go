@@ -12,7 +12,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"time"
 
@@ -23,6 +22,7 @@ import (
 	"k8s.io/client-go/util/keyutil"
 
 	"github.com/tenure-cp/tenure/store/embedded"
+	"github.com/tenure-cp/tenure/test/freeport"
 )
 
 const startTimeout = 3 * time.Minute
@@ -116,12 +116,12 @@ func (c *Cluster) start(ctx context.Context, binary string, cfg Config) (err err
 func (c *Cluster) file(name string) string { return filepath.Join(c.dir, name) }
 
 func freePort() (string, error) {
-	l, err := net.Listen("tcp", "127.0.0.1:0")
+	addr, err := freeport.Addr()
 	if err != nil {
 		return "", err
 	}
-	defer l.Close()
-	return strconv.Itoa(l.Addr().(*net.TCPAddr).Port), nil
+	_, port, err := net.SplitHostPort(addr)
+	return port, err
 }
 
 func (c *Cluster) writeCredentials(port string) error {
