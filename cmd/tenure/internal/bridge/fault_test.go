@@ -147,9 +147,10 @@ spec:
 	causeConflict()
 	second := w.start("deployments.apps,configmaps", as(config))
 	w.await("web Warning OwnershipConflict x2", w.events)
-	w.await("200 active\nconfigmaps: serving\ndeployments.apps: serving\n", second.readyz)
-	if strings.Contains(first.log.String(), "may not patch") {
-		t.Errorf("the bridge lacked a permission:\n%s", &first.log)
+	const want = "200 active\nconfigmaps: serving\ndeployments.apps: serving\n"
+	w.await(want, second.readyz)
+	if got := second.readyz(); got != want || strings.Contains(first.log.String(), "may not patch") {
+		t.Errorf("/readyz says %q, want %q; the log:\n%s", got, want, &first.log)
 	}
 }
 
