@@ -153,7 +153,7 @@ func (c *Committer) answer(ctx context.Context, g *group, results []Result) {
 	if slices.ContainsFunc(results, func(r Result) bool { return errors.Is(r.Err, etcd.ErrConflict) }) {
 		c.failedAt = results[last].Revision
 	}
-	if latest := c.answered.Load(); latest == nil || results[last].Revision > latest.revision || latest.isOver() {
+	if latest := c.answered.Load(); latest == nil || results[last].Revision > latest.revision || isClosed(latest.caughtUp) {
 		c.answered.Store(&answered{results[last].Revision, caughtUp})
 	}
 	c.mu.Unlock()
@@ -163,20 +163,11 @@ func (c *Committer) answer(ctx context.Context, g *group, results []Result) {
 	c.catchUp(ctx, results[last], g.requests[last].Txn.hasPuts())
 }
 
-// answered is the group with the highest revision that has got its results. Once it is over any other replaces it,
+// answered is the group with the highest revision that has got its results. Once its wait is over any other replaces it,
 // since a restore of etcd takes the revision back.
 type answered struct {
 	revision int64
 	caughtUp <-chan struct{}
-}
-
-func (a *answered) isOver() bool {
-	select {
-	case <-a.caughtUp:
-		return true
-	default:
-		return false
-	}
 }
 
 // AwaitAnswered returns once the mirror has all that callers have been told is committed, or has had its time for that.
@@ -220,7 +211,7 @@ func (c *Committer) fill(g *group) bool {
 		}
 		taken++
 		switch {
-		case r.call.isAbandoned():
+		case isClosed(r.call.abandoned):
 			// Nobody waits for its result, so it is dropped.
 		case (r.deferred || r.Txn.Revision < c.failedAt) && c.IsStale(r.Txn):
 			// It lost a race, within this replica or against what failed an earlier group. Sending it would only fail a group.

@@ -32,9 +32,9 @@ type call struct {
 	done       chan struct{}
 }
 
-func (c *call) isAbandoned() bool {
+func isClosed(signal <-chan struct{}) bool {
 	select {
-	case <-c.abandoned:
+	case <-signal:
 		return true
 	default:
 		return false
